@@ -1,0 +1,1 @@
+//! Gradient-boosted trees for tables that do not fit in memory.

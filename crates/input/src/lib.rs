@@ -1,0 +1,1 @@
+//! Streaming table readers and writers.

@@ -1,0 +1,68 @@
+//! One decision tree.
+
+/// A tree that adds to one of a member's scores.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Tree {
+    /// The score it adds to: the class of a multiclass model, otherwise 0.
+    pub output: u32,
+    /// The root is first, and children come after their parent.
+    pub nodes: Vec<Node>,
+}
+
+/// A branch or a leaf.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Node {
+    /// What a leaf adds to the score, learning rate included. Unused in a branch.
+    pub value: f32,
+    /// The number of training rows that reached the node.
+    pub cover: f64,
+    /// How a branch sends rows on. A leaf has none.
+    pub split: Option<Split>,
+}
+
+/// The test in a branch.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Split {
+    /// A column of the schema or, counting on past the last column, a table of the member.
+    pub feature: u32,
+    /// Which values go left.
+    pub rule: Rule,
+    /// Whether missing values go left.
+    pub missing_left: bool,
+    /// The index of the left child. The right child is the next node.
+    pub left: u32,
+    /// How much the split lowered the training loss.
+    pub gain: f32,
+}
+
+/// The values that go to the left child.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Rule {
+    /// Values up to and including this one, which may be infinite.
+    AtMost(f64),
+    /// These category codes, in rising order. Unseen categories therefore go right.
+    OneOf(Box<[u32]>),
+}
+
+impl Split {
+    /// Whether a row with this value of the feature goes left.
+    pub fn goes_left(&self, value: f64) -> bool {
+        match &self.rule {
+            _ if value.is_nan() => self.missing_left,
+            Rule::AtMost(threshold) => value <= *threshold,
+            Rule::OneOf(codes) => value >= 0.0 && codes.binary_search(&(value as u32)).is_ok(),
+        }
+    }
+}
+
+impl Tree {
+    /// The index of the leaf that a row reaches. This is the plain twin of the fast predictors.
+    pub fn leaf(&self, feature_value: impl Fn(u32) -> f64) -> usize {
+        let mut index = 0;
+        while let Some(split) = &self.nodes[index].split {
+            index =
+                split.left as usize + usize::from(!split.goes_left(feature_value(split.feature)));
+        }
+        index
+    }
+}

@@ -1,0 +1,273 @@
+//! The resources of one job, passed to everything that works on it.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::{
+    Budget, Error, ErrorKind, Event, IoContext, KIB, MIB, Observer, Phase, Reservation, Result,
+    ScratchDir, machine,
+};
+
+/// The program's own code, its libraries and small allocations.
+const FIXED_OVERHEAD: u64 = 16 * MIB;
+/// A thread's stack and its corner of the allocator.
+const THREAD_OVERHEAD: u64 = 256 * KIB;
+/// A budget runs no more threads than it can give this much each.
+const MEMORY_PER_THREAD: u64 = 8 * MIB;
+
+/// Stops a job from another thread. Clones share one switch.
+#[derive(Debug, Clone, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    /// A switch that is off.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Asks the job to stop. It returns an error of kind [`ErrorKind::Cancelled`].
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether [`cancel`](Self::cancel) has been called.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// The resources asked for. What is unset follows the machine or its container.
+#[derive(Clone, Default)]
+pub struct JobOptions {
+    /// The memory budget in bytes.
+    pub memory: Option<u64>,
+    /// The most threads to use.
+    pub threads: Option<usize>,
+    /// The folder for temporary files.
+    pub scratch: Option<PathBuf>,
+    /// Receives progress, notes and warnings.
+    pub observer: Option<Observer>,
+    /// Stops the job.
+    pub cancel: Cancel,
+}
+
+/// The time spent in one phase of a job.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct PhaseTime {
+    /// The phase.
+    pub name: &'static str,
+    /// Wall-clock seconds.
+    pub seconds: f64,
+}
+
+/// What a job took.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Wall-clock seconds in all.
+    pub seconds: f64,
+    /// The phases, in the order they first ended.
+    pub phases: Vec<PhaseTime>,
+    /// Bytes read from inputs, stores and scratch files, whether from disk or the page cache.
+    pub bytes_read: u64,
+    /// The peak resident bytes of the whole process, where the system reports them.
+    pub peak_memory: Option<u64>,
+    /// The memory budget in bytes.
+    pub memory_budget: u64,
+    /// The threads used.
+    pub threads: usize,
+    /// Each warning that the job gave.
+    pub warnings: Vec<String>,
+}
+
+/// One job's budget, threads, scratch folder and progress. Clones share them.
+#[derive(Clone)]
+pub struct Job {
+    budget: Budget,
+    observer: Option<Observer>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    pool: rayon::ThreadPool,
+    scratch: PathBuf,
+    cancel: Cancel,
+    started: Instant,
+    bytes_read: AtomicU64,
+    phases: Mutex<Vec<PhaseTime>>,
+    warnings: Mutex<BTreeSet<String>>,
+    _overhead: Reservation,
+}
+
+impl Job {
+    /// Sets up the budget and starts the threads.
+    pub fn new(options: JobOptions) -> Result<Self> {
+        let limit = options.memory.unwrap_or_else(machine::default_budget);
+        let wanted = match options.threads {
+            Some(0) => return Err(Error::usage("--threads must be at least 1")),
+            Some(threads) => threads,
+            None => std::thread::available_parallelism().map_or(1, usize::from),
+        };
+        let affordable = limit.saturating_sub(2 * FIXED_OVERHEAD) / MEMORY_PER_THREAD;
+        let threads = wanted.min(affordable.clamp(1, 1024) as usize);
+        let budget = Budget::new(limit);
+        budget.require(2 * FIXED_OVERHEAD, "any job")?;
+        let overhead =
+            budget.reserve(FIXED_OVERHEAD + threads as u64 * THREAD_OVERHEAD, "any job")?;
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .thread_name(|index| format!("outgrow-{index}"))
+            .build()
+            .map_err(|cause| Error::new(ErrorKind::Io, format!("cannot start threads: {cause}")))?;
+        let scratch = options.scratch.unwrap_or_else(default_scratch);
+        fs::create_dir_all(&scratch).cannot("use the scratch folder", &scratch)?;
+        let shared = Arc::new(Shared {
+            pool,
+            scratch,
+            cancel: options.cancel,
+            started: Instant::now(),
+            bytes_read: AtomicU64::new(0),
+            phases: Mutex::default(),
+            warnings: Mutex::default(),
+            _overhead: overhead,
+        });
+        Ok(Self { budget, observer: options.observer, shared })
+    }
+
+    /// A job with `memory` bytes and `threads` threads, and defaults for the rest.
+    pub fn sized(memory: u64, threads: usize) -> Result<Self> {
+        Self::new(JobOptions { memory: Some(memory), threads: Some(threads), ..Default::default() })
+    }
+
+    /// A part of this job that has `budget` and reports warnings, but no progress or notes.
+    pub fn part(&self, budget: Budget) -> Self {
+        let observer = self.observer.clone().map(|observer| -> Observer {
+            Arc::new(move |event| {
+                if matches!(event, Event::Warning(_)) {
+                    observer(event);
+                }
+            })
+        });
+        Self { budget, observer, shared: Arc::clone(&self.shared) }
+    }
+
+    /// The memory account.
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// The number of threads.
+    pub fn threads(&self) -> usize {
+        self.shared.pool.current_num_threads()
+    }
+
+    /// Runs `work` with rayon on this job's threads. Nothing may use rayon's global pool.
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.shared.pool.install(work)
+    }
+
+    /// Fails if the job has been cancelled. Call it between pieces of work.
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.shared.cancel.is_cancelled() {
+            return Err(Error::new(ErrorKind::Cancelled, "cancelled"));
+        }
+        Ok(())
+    }
+
+    /// The folder that holds scratch files.
+    pub fn scratch_path(&self) -> &Path {
+        &self.shared.scratch
+    }
+
+    /// A scratch file without a name, which the system frees however the process ends.
+    pub fn scratch_file(&self) -> Result<File> {
+        self.warn_of_scratch_in_memory();
+        tempfile::tempfile_in(self.scratch_path()).cannot("write to", self.scratch_path())
+    }
+
+    /// A scratch folder, for files that need names.
+    pub fn scratch_dir(&self) -> Result<ScratchDir> {
+        self.warn_of_scratch_in_memory();
+        ScratchDir::create_in(self.scratch_path())
+    }
+
+    /// Begins a phase of `total` steps (0 if unknown).
+    pub fn phase(&self, name: &'static str, total: u64) -> Phase<'_> {
+        Phase::start(self, name, total)
+    }
+
+    /// Tells the user of a choice that was made for them.
+    pub fn note(&self, message: &str) {
+        self.report(Event::Note(message));
+    }
+
+    /// Tells the user of something to check. Each message is given once.
+    pub fn warn(&self, message: &str) {
+        let mut given = self.shared.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        if given.insert(message.to_owned()) {
+            drop(given);
+            self.report(Event::Warning(message));
+        }
+    }
+
+    /// Counts bytes for the summary.
+    pub fn count_read(&self, bytes: u64) {
+        self.shared.bytes_read.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    /// What the job has taken so far.
+    pub fn usage(&self) -> Usage {
+        let shared = &self.shared;
+        let warnings = shared.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        Usage {
+            seconds: shared.started.elapsed().as_secs_f64(),
+            phases: shared.phases.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            bytes_read: shared.bytes_read.load(Ordering::Relaxed),
+            peak_memory: machine::peak_resident_bytes(),
+            memory_budget: self.budget.limit(),
+            threads: self.threads(),
+            warnings: warnings.iter().cloned().collect(),
+        }
+    }
+
+    pub(crate) fn report(&self, event: Event<'_>) {
+        if let Some(observer) = &self.observer {
+            observer(event);
+        }
+    }
+
+    pub(crate) fn add_phase_time(&self, name: &'static str, seconds: f64) {
+        let mut phases = self.shared.phases.lock().unwrap_or_else(PoisonError::into_inner);
+        match phases.iter_mut().find(|phase| phase.name == name) {
+            Some(phase) => phase.seconds += seconds,
+            None => phases.push(PhaseTime { name, seconds }),
+        }
+    }
+
+    fn warn_of_scratch_in_memory(&self) {
+        if machine::is_memory_backed(self.scratch_path()) {
+            self.warn(&format!(
+                "the scratch folder {} is held in memory, outside the budget; \
+                 name a folder on a disk with --scratch",
+                self.scratch_path().display()
+            ));
+        }
+    }
+}
+
+/// The system's temporary folder, unless that is in memory and `/var/tmp` is not.
+fn default_scratch() -> PathBuf {
+    let (usual, on_disk) = (std::env::temp_dir(), Path::new("/var/tmp"));
+    let better = std::env::var_os("TMPDIR").is_none()
+        && machine::is_memory_backed(&usual)
+        && !machine::is_memory_backed(on_disk)
+        && tempfile::tempfile_in(on_disk).is_ok();
+    if better { on_disk.to_owned() } else { usual }
+}

@@ -1,0 +1,23 @@
+//! What every job needs: a memory budget, threads, scratch space, atomic files, progress,
+//! cancellation and one error type.
+
+mod budget;
+mod commit;
+mod error;
+pub mod hash;
+mod job;
+mod machine;
+mod progress;
+mod scratch;
+mod size;
+mod sum;
+
+pub use budget::{Budget, Reservation};
+pub use commit::{AtomicFile, rename_durably};
+pub use error::{Error, ErrorKind, IoContext, Result, did_you_mean};
+pub use job::{Cancel, Job, JobOptions, PhaseTime, Usage};
+pub use machine::{peak_resident_bytes, release_freed_memory, resident_bytes};
+pub use progress::{Event, Observer, Phase};
+pub use scratch::ScratchDir;
+pub use size::{GIB, KIB, MIB, format_size, parse_size};
+pub use sum::ExactSum;

@@ -1,0 +1,92 @@
+//! What the operating system says about memory. The unsafe code here is two C calls.
+
+use std::fs;
+use std::path::Path;
+
+use crate::{GIB, KIB};
+
+/// The resident memory of this process, where the system reports it.
+pub fn resident_bytes() -> Option<u64> {
+    kibibyte_field(&fs::read_to_string("/proc/self/status").ok()?, "VmRSS:")
+}
+
+/// The highest resident memory of this process so far, where the system reports it.
+pub fn peak_resident_bytes() -> Option<u64> {
+    kibibyte_field(&fs::read_to_string("/proc/self/status").ok()?, "VmHWM:")
+}
+
+/// Hands freed pages back to the system, so that one phase's memory is there for the next.
+#[allow(unsafe_code)]
+pub fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `malloc_trim` has no preconditions and touches only free memory.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// Whether files in `folder` are held in memory rather than on a disk.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub(crate) fn is_memory_backed(folder: &Path) -> bool {
+    use std::os::fd::AsRawFd;
+    let Ok(folder) = fs::File::open(folder) else { return false };
+    let mut status = std::mem::MaybeUninit::<libc::statfs>::uninit();
+    // SAFETY: the descriptor is open, and `status` is read only after the call has filled it.
+    unsafe {
+        libc::fstatfs(folder.as_raw_fd(), status.as_mut_ptr()) == 0
+            && status.assume_init().f_type as u32 == libc::TMPFS_MAGIC as u32
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn is_memory_backed(_folder: &Path) -> bool {
+    false
+}
+
+/// Half of the machine's memory or of the container's limit, leaving the rest to the page cache.
+pub(crate) fn default_budget() -> u64 {
+    usable_memory(Path::new("/")).map_or(GIB, |bytes| bytes / 2)
+}
+
+fn usable_memory(root: &Path) -> Option<u64> {
+    let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
+    let mut limits = Vec::from_iter(kibibyte_field(&read(Path::new("proc/meminfo")), "MemTotal:"));
+    for line in read(Path::new("proc/self/cgroup")).lines() {
+        let (mount, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => ("sys/fs/cgroup", "memory.max", group),
+            [_, "memory", group] => ("sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
+            _ => continue,
+        };
+        for level in Path::new(group.trim_start_matches('/')).ancestors() {
+            limits.extend(read(&Path::new(mount).join(level).join(file)).trim().parse::<u64>());
+        }
+    }
+    limits.into_iter().min()
+}
+
+fn kibibyte_field(text: &str, name: &str) -> Option<u64> {
+    let value = text.lines().find_map(|line| line.strip_prefix(name))?;
+    Some(value.split_whitespace().next()?.parse::<u64>().ok()? * KIB)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_container_limit_beats_the_size_of_the_host() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |path: &str, text: &str| {
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        };
+        write("proc/meminfo", "MemTotal:  1048576 kB\n");
+        write("proc/self/cgroup", "0::/pod/job\n");
+        write("sys/fs/cgroup/pod/job/memory.max", "max\n");
+        assert_eq!(usable_memory(root.path()), Some(GIB));
+        write("sys/fs/cgroup/pod/memory.max", "5000\n");
+        assert_eq!(usable_memory(root.path()), Some(5000));
+    }
+}

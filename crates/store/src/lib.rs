@@ -1,0 +1,1 @@
+//! The columnar on-disk example store.
