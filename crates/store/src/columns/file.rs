@@ -1,0 +1,136 @@
+//! The layout of one column file: chunks one after another, and in each chunk its columns one
+//! after another, each padded with zeros to a multiple of 64 rows.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use bytemuck::Pod;
+use outgrow_runtime::{Error, IoContext, Result};
+use serde::{Deserialize, Serialize};
+
+use super::CHUNK_ROWS;
+
+const _: () = assert!(cfg!(target_endian = "little"), "cells are mapped as little-endian");
+
+/// The type of a column's cells.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Encoding {
+    U8,
+    U16,
+    U32,
+    U64,
+    F32,
+    F64,
+}
+
+impl Encoding {
+    /// The bytes in a cell.
+    pub fn width(self) -> usize {
+        match self {
+            Self::U8 => 1,
+            Self::U16 => 2,
+            Self::U32 | Self::F32 => 4,
+            Self::U64 | Self::F64 => 8,
+        }
+    }
+}
+
+/// An open file of columns.
+#[derive(Debug)]
+pub struct ColumnFile {
+    pub(super) file: File,
+    path: PathBuf,
+    encodings: Vec<Encoding>,
+    chunk_rows: Vec<u32>,
+    /// The bytes per row of the columns before each column, and then of all.
+    widths_before: Vec<u64>,
+    /// Where each chunk starts, and then where the file ends.
+    chunk_starts: Vec<u64>,
+}
+
+impl ColumnFile {
+    /// Opens the file at `path`, and checks that its size fits the layout.
+    pub fn open(path: &Path, chunk_rows: Vec<u32>, encodings: Vec<Encoding>) -> Result<Self> {
+        if chunk_rows.iter().any(|rows| !(1..=CHUNK_ROWS).contains(&(*rows as usize))) {
+            return Err(Error::corrupt(path, "a chunk has an impossible number of rows"));
+        }
+        let file = File::open(path).cannot("open", path)?;
+        let found = file.metadata().cannot("read", path)?.len();
+        let opened = Self::over(file, path, chunk_rows, encodings);
+        if found != opened.bytes() {
+            let problem = format!("it has {found} bytes and should have {}", opened.bytes());
+            return Err(Error::corrupt(path, problem));
+        }
+        Ok(opened)
+    }
+
+    pub(super) fn over(
+        file: File,
+        path: &Path,
+        chunk_rows: Vec<u32>,
+        encodings: Vec<Encoding>,
+    ) -> Self {
+        let widths_before = running_totals(encodings.iter().map(|cell| cell.width() as u64));
+        let row_bytes = widths_before[encodings.len()];
+        let chunk_starts =
+            running_totals(chunk_rows.iter().map(|rows| padded(*rows as usize) * row_bytes));
+        Self { file, path: path.to_owned(), encodings, chunk_rows, widths_before, chunk_starts }
+    }
+
+    /// The name to use in messages.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The type of each column.
+    pub fn encodings(&self) -> &[Encoding] {
+        &self.encodings
+    }
+
+    /// The number of rows in each chunk.
+    pub fn chunk_rows(&self) -> &[u32] {
+        &self.chunk_rows
+    }
+
+    /// The size of the file.
+    pub fn bytes(&self) -> u64 {
+        self.bytes_before(self.chunk_rows.len())
+    }
+
+    /// A copy of one column of one chunk, as cells of its own type or as bytes.
+    pub fn read<T: Pod>(&self, chunk: usize, column: usize) -> Result<Vec<T>> {
+        let bytes = self.chunk_rows[chunk] as usize * self.encodings[column].width();
+        let mut cells = vec![T::zeroed(); bytes / size_of::<T>()];
+        let start = self.span(chunk, column..column + 1).start;
+        let read = self.file.read_exact_at(bytemuck::cast_slice_mut(&mut cells), start);
+        read.cannot("read", &self.path)?;
+        Ok(cells)
+    }
+
+    pub(super) fn bytes_before(&self, chunk: usize) -> u64 {
+        self.chunk_starts[chunk]
+    }
+
+    /// Where `columns` of `chunk` lie in the file, padding included.
+    pub(super) fn span(&self, chunk: usize, columns: Range<usize>) -> Range<u64> {
+        let stride = padded(self.chunk_rows[chunk] as usize);
+        let offset = |column: usize| self.chunk_starts[chunk] + stride * self.widths_before[column];
+        offset(columns.start)..offset(columns.end)
+    }
+}
+
+pub(super) fn padded(rows: usize) -> u64 {
+    rows.next_multiple_of(64) as u64
+}
+
+pub(super) fn running_totals(terms: impl Iterator<Item = u64>) -> Vec<u64> {
+    let totals = terms.scan(0, |total, term| {
+        *total += term;
+        Some(*total)
+    });
+    std::iter::once(0).chain(totals).collect()
+}

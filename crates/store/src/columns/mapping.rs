@@ -1,0 +1,46 @@
+//! Memory maps and read-ahead: the store's calls to the operating system.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use memmap2::{Mmap, MmapOptions};
+use outgrow_runtime::{IoContext, Result};
+
+use super::ColumnFile;
+
+/// Maps `span` of `file`. A map of its own bounds how much of the file can become resident.
+pub(super) fn map(file: &ColumnFile, span: &Range<u64>) -> Result<Mmap> {
+    let mut options = MmapOptions::new();
+    options.offset(span.start).len((span.end - span.start) as usize);
+    // SAFETY: a column file is never written to or shortened once it is read, and its size was
+    // checked against the layout that `span` comes from.
+    unsafe { options.map(&file.file) }.cannot("map", file.path())
+}
+
+/// Faults `map` in at once, so that a failed read is an error here and not a signal later.
+pub(super) fn populate(map: &Mmap, file: &ColumnFile) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    match map.advise(memmap2::Advice::PopulateRead) {
+        // Kernels before 5.14 do not know this advice, and fault pages in as they are touched.
+        Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => {}
+        outcome => outcome.cannot("read", file.path())?,
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (map, file);
+    Ok(())
+}
+
+/// Asks for `span` to be read into the page cache in the background.
+pub(super) fn read_ahead(file: &ColumnFile, span: &Range<u64>) {
+    #[cfg(target_os = "linux")]
+    {
+        use std::os::fd::AsRawFd;
+        let (start, length) = (span.start as libc::off_t, (span.end - span.start) as libc::off_t);
+        // SAFETY: the descriptor is open, and the call touches no memory of this process.
+        unsafe {
+            libc::posix_fadvise(file.file.as_raw_fd(), start, length, libc::POSIX_FADV_WILLNEED)
+        };
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, span);
+}

@@ -1,0 +1,193 @@
+//! Fixed-width columns in row chunks: their files, their writer and mapped windows onto them.
+
+mod file;
+mod mapping;
+mod reader;
+mod writer;
+
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use outgrow_runtime::Result;
+
+pub use file::{ColumnFile, Encoding};
+pub use reader::{Reader, Selection, Window};
+pub use writer::ColumnWriter;
+
+/// The most rows in a chunk. A row's place in its chunk fits 15 bits, and being 64 short of a
+/// power of two keeps neighbouring columns out of each other's cache sets.
+pub const CHUNK_ROWS: usize = 32_704;
+
+/// The index of a stored column.
+pub type ColumnId = usize;
+
+/// A run of rows whose columns lie together on disk.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Chunk {
+    /// The number of rows before it.
+    pub first_row: u64,
+    /// The number of rows in it, from 1 to [`CHUNK_ROWS`].
+    pub rows: usize,
+}
+
+/// The sizes of the chunks that hold `rows` rows.
+pub fn even_chunks(rows: u64) -> Vec<u32> {
+    (0..rows)
+        .step_by(CHUNK_ROWS)
+        .map(|first| (rows - first).min(CHUNK_ROWS as u64) as u32)
+        .collect()
+}
+
+/// A table of stored columns, over one or more files. Clones share the files.
+#[derive(Debug, Clone)]
+pub struct Columns {
+    chunks: Arc<[Chunk]>,
+    bands: Vec<Band>,
+}
+
+/// Some of the columns for all of the rows: files with equal encodings, one after another.
+#[derive(Debug, Clone)]
+struct Band {
+    first_column: ColumnId,
+    files: Vec<Arc<ColumnFile>>,
+    /// The index of each file's first chunk.
+    first_chunks: Vec<usize>,
+}
+
+impl Band {
+    /// The index of the file that has `chunk`, and the chunk's index in that file.
+    fn locate(&self, chunk: usize) -> (usize, usize) {
+        let file = self.first_chunks.partition_point(|first| *first <= chunk) - 1;
+        (file, chunk - self.first_chunks[file])
+    }
+
+    fn encodings(&self) -> &[Encoding] {
+        self.files[0].encodings()
+    }
+}
+
+impl Columns {
+    /// The rows of `files`, in order. There is at least one, and all have the same encodings.
+    pub fn new(files: Vec<Arc<ColumnFile>>) -> Self {
+        assert!(files.iter().all(|file| file.encodings() == files[0].encodings()));
+        let (mut chunks, mut first_chunks, mut first_row) = (Vec::new(), Vec::new(), 0);
+        for file in &files {
+            first_chunks.push(chunks.len());
+            for &rows in file.chunk_rows() {
+                chunks.push(Chunk { first_row, rows: rows as usize });
+                first_row += u64::from(rows);
+            }
+        }
+        Self { chunks: chunks.into(), bands: vec![Band { first_column: 0, files, first_chunks }] }
+    }
+
+    /// Adds the columns of `other`, which has the same chunks. Returns the id of the first.
+    pub fn extend(&mut self, other: &Self) -> ColumnId {
+        assert!(self.chunks == other.chunks);
+        let first = self.width();
+        let moved = |band: &Band| Band { first_column: band.first_column + first, ..band.clone() };
+        self.bands.extend(other.bands.iter().map(moved));
+        first
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> u64 {
+        self.chunks.last().map_or(0, |last| last.first_row + last.rows as u64)
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.bands.last().map_or(0, |band| band.first_column + band.encodings().len())
+    }
+
+    /// The bytes on disk.
+    pub fn bytes(&self) -> u64 {
+        self.bands.iter().flat_map(|band| &band.files).map(|file| file.bytes()).sum()
+    }
+
+    /// The chunks, in row order.
+    pub fn chunks(&self) -> &[Chunk] {
+        &self.chunks
+    }
+
+    /// The number of rows in each chunk.
+    pub fn chunk_rows(&self) -> Vec<u32> {
+        self.chunks.iter().map(|chunk| chunk.rows as u32).collect()
+    }
+
+    /// The number of rows in the largest chunk.
+    pub fn largest_chunk(&self) -> usize {
+        self.chunks.iter().map(|chunk| chunk.rows).max().unwrap_or(0)
+    }
+
+    /// How the cells of `column` are stored.
+    pub fn encoding(&self, column: ColumnId) -> Encoding {
+        let band = &self.bands[self.band_of(column)];
+        band.encodings()[column - band.first_column]
+    }
+
+    /// A copy of one column of one chunk, as cells of its own type or as bytes.
+    pub fn read<T: Pod>(&self, chunk: usize, column: ColumnId) -> Result<Vec<T>> {
+        let band = &self.bands[self.band_of(column)];
+        let (file, chunk) = band.locate(chunk);
+        band.files[file].read(chunk, column - band.first_column)
+    }
+
+    fn band_of(&self, column: ColumnId) -> usize {
+        self.bands.partition_point(|band| band.first_column <= column) - 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use outgrow_runtime::{Job, MIB};
+
+    use super::*;
+
+    fn cell(column: usize, row: u64) -> u8 {
+        (row * 7 + column as u64 * 31) as u8
+    }
+
+    fn byte_columns(first: usize, width: usize, chunk_rows: &[u32], job: &Job) -> Columns {
+        let encodings = vec![Encoding::U8; width];
+        let writer = ColumnWriter::scratch(chunk_rows.to_vec(), encodings, job).unwrap();
+        let rows: u32 = chunk_rows.iter().sum();
+        for column in 0..width {
+            let cells: Vec<u8> =
+                (0..u64::from(rows)).map(|row| cell(first + column, row)).collect();
+            for (index, piece) in cells.chunks(777).enumerate() {
+                writer.write(column, index as u64 * 777, piece).unwrap();
+            }
+        }
+        writer.into_columns()
+    }
+
+    #[test]
+    fn windows_show_what_was_written_whether_kept_or_not() {
+        let job = Job::sized(64 * MIB, 1).unwrap();
+        let chunk_rows = [5000, 1, 4099];
+        let mut columns = byte_columns(0, 12, &chunk_rows, &job);
+        assert_eq!(columns.extend(&byte_columns(12, 2, &chunk_rows, &job)), 12);
+        for kept in [0, 90_000, MIB] {
+            let mut reader = Reader::new(columns.clone(), &job);
+            reader.keep(kept).unwrap();
+            let wanted = [13, 0, 2, 11];
+            let selection = reader.select(wanted);
+            for (index, chunk) in columns.chunks().iter().enumerate() {
+                let window = reader.window(index, &selection).unwrap();
+                for column in wanted {
+                    let rows = chunk.first_row..chunk.first_row + chunk.rows as u64;
+                    let expected: Vec<u8> = rows.map(|row| cell(column, row)).collect();
+                    assert_eq!(window.cells::<u8>(column), expected);
+                    assert_eq!(columns.read::<u8>(index, column).unwrap(), expected);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn chunks_count_past_32_bits() {
+        let rows = (1 << 32) + 5;
+        assert_eq!(even_chunks(rows).iter().map(|rows| u64::from(*rows)).sum::<u64>(), rows);
+    }
+}

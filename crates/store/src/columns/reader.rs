@@ -1,0 +1,176 @@
+//! Windows: some columns of one chunk, mapped while they are used and released afterwards.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use bytemuck::Pod;
+use memmap2::Mmap;
+use outgrow_runtime::{Job, KIB, MIB, Reservation, Result};
+
+use super::file::padded;
+use super::{ColumnFile, ColumnId, Columns, mapping};
+
+/// Mapping a gap of this many columns costs less than a second map.
+const BRIDGED_GAP: usize = 2;
+/// How far reads run ahead of the window in use. The page cache holds them, not the process.
+const READ_AHEAD: u64 = 16 * MIB;
+
+/// Hands out windows onto columns.
+pub struct Reader {
+    columns: Columns,
+    job: Job,
+    /// The chunks before this one stay mapped.
+    kept_chunks: usize,
+    /// For each band and each of its files, the map of its kept chunks.
+    kept_maps: Vec<Vec<Mmap>>,
+    kept_memory: Option<Reservation>,
+    waited_nanos: AtomicU64,
+}
+
+/// Columns to read together, prepared once.
+#[derive(Debug, Clone)]
+pub struct Selection {
+    /// The band and the columns of each map, in rising order.
+    runs: Vec<(usize, Range<ColumnId>)>,
+    window_bytes: u64,
+}
+
+impl Selection {
+    /// The most memory that one window takes. The caller reserves it.
+    pub fn window_bytes(&self) -> u64 {
+        self.window_bytes
+    }
+}
+
+/// The selected columns of one chunk.
+pub struct Window<'a> {
+    reader: &'a Reader,
+    selection: &'a Selection,
+    chunk: usize,
+    /// One for each run, or none if the chunk is kept.
+    maps: Vec<Mmap>,
+}
+
+impl Reader {
+    /// A reader that keeps nothing mapped between windows.
+    pub fn new(columns: Columns, job: &Job) -> Self {
+        Self {
+            columns,
+            job: job.clone(),
+            kept_chunks: 0,
+            kept_maps: Vec::new(),
+            kept_memory: None,
+            waited_nanos: AtomicU64::new(0),
+        }
+    }
+
+    /// The columns it reads.
+    pub fn columns(&self) -> &Columns {
+        &self.columns
+    }
+
+    /// Keeps as many leading chunks mapped as fit in `bytes` of the budget.
+    pub fn keep(&mut self, bytes: u64) -> Result<()> {
+        (self.kept_chunks, self.kept_memory) = (0, None);
+        self.kept_maps.clear();
+        let row_bytes: usize =
+            (0..self.columns.width()).map(|id| self.columns.encoding(id).width()).sum();
+        let (mut chunks, mut total) = (0, 0);
+        for chunk in self.columns.chunks() {
+            let grown = total + padded(chunk.rows) * row_bytes as u64;
+            if grown > bytes {
+                break;
+            }
+            (chunks, total) = (chunks + 1, grown);
+        }
+        let Some(memory) = self.job.budget().try_reserve(total) else { return Ok(()) };
+        for band in &self.columns.bands {
+            let files = band.files.iter().zip(&band.first_chunks);
+            let maps = files.take_while(|(_, first)| **first < chunks).map(|(file, first)| {
+                let kept = (chunks - first).min(file.chunk_rows().len());
+                mapping::map(file, &(0..file.bytes_before(kept)))
+            });
+            self.kept_maps.push(maps.collect::<Result<_>>()?);
+        }
+        (self.kept_chunks, self.kept_memory) = (chunks, Some(memory));
+        Ok(())
+    }
+
+    /// Prepares to read `columns`, given in any order.
+    pub fn select(&self, columns: impl IntoIterator<Item = ColumnId>) -> Selection {
+        let mut ids: Vec<ColumnId> = columns.into_iter().collect();
+        ids.sort_unstable();
+        let mut runs: Vec<(usize, Range<ColumnId>)> = Vec::new();
+        for id in ids {
+            let band = self.columns.band_of(id);
+            match runs.last_mut() {
+                Some((last, run)) if *last == band && id <= run.end + BRIDGED_GAP => {
+                    run.end = id + 1
+                }
+                _ => runs.push((band, id..id + 1)),
+            }
+        }
+        let ids = runs.iter().flat_map(|(_, run)| run.clone());
+        let row_bytes: usize = ids.map(|id| self.columns.encoding(id).width()).sum();
+        let partial_pages = runs.len() as u64 * 8 * KIB;
+        let window_bytes = padded(self.columns.largest_chunk()) * row_bytes as u64 + partial_pages;
+        Selection { runs, window_bytes }
+    }
+
+    /// Maps `selection` of `chunk`, and starts reading the chunks that follow.
+    pub fn window<'a>(&'a self, chunk: usize, selection: &'a Selection) -> Result<Window<'a>> {
+        let mut maps = Vec::new();
+        let spans = |chunk: usize| selection.runs.iter().map(move |run| self.span(chunk, run));
+        self.job.count_read(spans(chunk).map(|(_, span)| span.end - span.start).sum());
+        if chunk >= self.kept_chunks {
+            let ahead = chunk + READ_AHEAD.div_ceil(selection.window_bytes.max(MIB / 4)) as usize;
+            let started = Instant::now();
+            if ahead < self.columns.chunks().len() {
+                spans(ahead).for_each(|(file, span)| mapping::read_ahead(file, &span));
+            }
+            for (file, span) in spans(chunk) {
+                let map = mapping::map(file, &span)?;
+                mapping::populate(&map, file)?;
+                maps.push(map);
+            }
+            self.waited_nanos.fetch_add(started.elapsed().as_nanos() as u64, Ordering::Relaxed);
+        }
+        Ok(Window { reader: self, selection, chunk, maps })
+    }
+
+    /// The time that all threads together have spent waiting for windows.
+    pub fn waited(&self) -> Duration {
+        Duration::from_nanos(self.waited_nanos.load(Ordering::Relaxed))
+    }
+
+    fn span(
+        &self,
+        chunk: usize,
+        (band, ids): &(usize, Range<ColumnId>),
+    ) -> (&ColumnFile, Range<u64>) {
+        let band = &self.columns.bands[*band];
+        let (file, chunk) = band.locate(chunk);
+        let file = &band.files[file];
+        (file, file.span(chunk, ids.start - band.first_column..ids.end - band.first_column))
+    }
+}
+
+impl Window<'_> {
+    /// One selected column, as cells of its own type or as bytes.
+    pub fn cells<T: Pod>(&self, column: ColumnId) -> &[T] {
+        let (reader, runs) = (self.reader, &self.selection.runs);
+        let index = runs.partition_point(|(_, run)| run.end <= column);
+        let band = runs[index].0;
+        let start = reader.span(self.chunk, &(band, column..column + 1)).1.start;
+        let bytes = match self.maps.get(index) {
+            Some(map) => &map[(start - reader.span(self.chunk, &runs[index]).1.start) as usize..],
+            None => {
+                let (file, _) = reader.columns.bands[band].locate(self.chunk);
+                &reader.kept_maps[band][file][start as usize..]
+            }
+        };
+        let rows = reader.columns.chunks[self.chunk].rows;
+        bytemuck::cast_slice(&bytes[..rows * reader.columns.encoding(column).width()])
+    }
+}

@@ -1,0 +1,69 @@
+//! Writes cells straight to their final place, so that no whole chunk has to be in memory.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use outgrow_runtime::{IoContext, Job, Result};
+
+use super::file::running_totals;
+use super::{ColumnFile, Columns, Encoding};
+
+/// Fills a column file, in any order and from any thread.
+#[derive(Debug)]
+pub struct ColumnWriter {
+    target: ColumnFile,
+    first_rows: Vec<u64>,
+}
+
+impl ColumnWriter {
+    /// Starts a new file at `path`.
+    pub fn create(path: &Path, chunk_rows: Vec<u32>, encodings: Vec<Encoding>) -> Result<Self> {
+        let file = File::create_new(path).cannot("write", path)?;
+        Self::onto(ColumnFile::over(file, path, chunk_rows, encodings))
+    }
+
+    /// Starts an unnamed scratch file.
+    pub fn scratch(chunk_rows: Vec<u32>, encodings: Vec<Encoding>, job: &Job) -> Result<Self> {
+        Self::onto(ColumnFile::over(job.scratch_file()?, job.scratch_path(), chunk_rows, encodings))
+    }
+
+    fn onto(target: ColumnFile) -> Result<Self> {
+        target.file.set_len(target.bytes()).cannot("write", target.path())?;
+        let first_rows = running_totals(target.chunk_rows().iter().map(|rows| u64::from(*rows)));
+        Ok(Self { target, first_rows })
+    }
+
+    /// Writes `column` from `first_row` on, given as cells of its own type or as bytes.
+    pub fn write<T: Pod>(&self, column: usize, first_row: u64, cells: &[T]) -> Result<()> {
+        let width = self.target.encodings()[column].width() as u64;
+        let (mut bytes, mut row): (&[u8], _) = (bytemuck::cast_slice(cells), first_row);
+        while !bytes.is_empty() {
+            let chunk = self.first_rows.partition_point(|first| *first <= row) - 1;
+            let room = (self.first_rows[chunk + 1] - row) * width;
+            let (piece, rest) = bytes.split_at(bytes.len().min(room as usize));
+            let start = self.target.span(chunk, column..column + 1).start;
+            let offset = start + (row - self.first_rows[chunk]) * width;
+            self.target.file.write_all_at(piece, offset).cannot("write", self.target.path())?;
+            (bytes, row) = (rest, self.first_rows[chunk + 1]);
+        }
+        Ok(())
+    }
+
+    /// Makes what was written durable.
+    pub fn sync(&self) -> Result<()> {
+        self.target.file.sync_all().cannot("write", self.target.path())
+    }
+
+    /// The file, for reading.
+    pub fn finish(self) -> ColumnFile {
+        self.target
+    }
+
+    /// The file as a table of its own.
+    pub fn into_columns(self) -> Columns {
+        Columns::new(vec![Arc::new(self.target)])
+    }
+}

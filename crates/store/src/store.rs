@@ -1,0 +1,67 @@
+//! An open store.
+
+use std::sync::Arc;
+
+use outgrow_schema::Schema;
+
+use crate::Binning;
+use crate::columns::{ColumnId, Columns};
+
+/// One consistent version of a store, open for reading.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Store {
+    /// The input columns. Its label lists no classes: that depends on the objective.
+    pub schema: Arc<Schema>,
+    /// One for each column of the schema. Their bin columns are numbered in the same order.
+    pub features: Vec<Feature>,
+    /// The stored cells.
+    pub columns: Columns,
+    /// The label column.
+    pub label: ColumnId,
+    /// What the cells of the label column mean.
+    pub labels: Labels,
+    /// Row weights, as `F32`: finite and not negative.
+    pub weight: Option<ColumnId>,
+    /// Offsets to the score, as `F32`: finite.
+    pub offset: Option<ColumnId>,
+    /// The groups of rows.
+    pub group: Option<Grouping>,
+    /// A hash of the schema, the binning and every cell. Equal input gives an equal hash.
+    pub content_hash: u64,
+}
+
+/// The stored form of one feature.
+#[derive(Debug, Clone)]
+pub struct Feature {
+    /// Its `U8` column of bins.
+    pub bins: ColumnId,
+    /// What the bins mean.
+    pub binning: Binning,
+    /// For a dictionary too large for `bins` to tell apart, a `U16` or `U32` column that is
+    /// numbered like the bins but has every code.
+    pub codes: Option<ColumnId>,
+}
+
+/// The meaning of a label column's cells.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Labels {
+    /// `U8` or `U16` indexes into a list of the distinct labels.
+    Coded {
+        /// The labels as they are spelled.
+        names: Vec<String>,
+        /// The same labels as numbers, unless the column is text.
+        values: Option<Vec<f64>>,
+    },
+    /// Finite `F32` or `F64` values, too many to list.
+    Numeric,
+}
+
+/// The group column and how its groups lie.
+#[derive(Debug, Clone)]
+pub struct Grouping {
+    /// A `U64` hash of each row's group.
+    pub column: ColumnId,
+    /// Why the rows cannot be ranked, if a group's rows are apart or span two chunks.
+    pub unrankable: Option<String>,
+}
