@@ -1,11 +1,12 @@
 //! A model: a schema, and one or more boosted members.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use outgrow_schema::Schema;
 
-use crate::Tree;
+use crate::{Node, Rule, Tree};
 
 /// A trained model. A single booster is a model with one member.
 #[derive(Debug, Clone, PartialEq)]
@@ -20,6 +21,29 @@ pub struct Model {
     pub combiner: Combiner,
     /// At least one.
     pub members: Vec<Member>,
+}
+
+impl Model {
+    /// The scores of each member: one for each class under [`Link::Softmax`], otherwise one.
+    pub fn score_count(&self) -> usize {
+        if self.link == Link::Softmax { self.schema.label.classes.len() } else { 1 }
+    }
+
+    /// The values predicted for each row: one for each class, or one for a quantity.
+    pub fn prediction_count(&self) -> usize {
+        if self.link == Link::Logit { 2 } else { self.score_count() }
+    }
+
+    /// About how much memory the model takes, with its schema.
+    pub fn heap_bytes(&self) -> u64 {
+        self.schema.heap_bytes() + self.members.iter().map(Member::heap_bytes).sum::<u64>()
+    }
+
+    /// Each member's weight as a share of the whole.
+    pub(crate) fn shares(&self) -> Vec<f64> {
+        let total: f64 = self.members.iter().map(|member| member.weight).sum();
+        self.members.iter().map(|member| member.weight / total).collect()
+    }
 }
 
 /// The function from scores to predictions.
@@ -66,6 +90,62 @@ pub struct Member {
     pub curves: Vec<Curve>,
 }
 
+impl Member {
+    /// About how much memory the member takes.
+    pub fn heap_bytes(&self) -> u64 {
+        let set_bytes = |node: &Node| match node.split.as_ref().map(|split| &split.rule) {
+            Some(Rule::OneOf(codes)) => allocation(codes),
+            _ => 0,
+        };
+        let mut bytes = size_of::<Self>() as u64 + allocation(&self.base_scores);
+        bytes += allocation(&self.trees) + allocation(&self.tables) + allocation(&self.curves);
+        for tree in &self.trees {
+            bytes += allocation(&tree.nodes) + tree.nodes.iter().map(set_bytes).sum::<u64>();
+        }
+        let mut counted_keys = HashSet::new();
+        for table in &self.tables {
+            bytes += allocation(&table.values) + allocation(&table.columns);
+            if counted_keys.insert(table.keys.as_ptr()) {
+                bytes += allocation(&table.keys);
+            }
+        }
+        bytes += self.curves.iter().map(|curve| allocation(&curve.values)).sum::<u64>();
+        bytes + 128 * self.settings.len() as u64
+    }
+
+    /// The schema columns behind a feature: the column itself, or the columns of its table.
+    pub(crate) fn columns_of<'a>(&'a self, feature: &'a u32, column_count: usize) -> &'a [u32] {
+        match (*feature as usize).checked_sub(column_count) {
+            Some(table) => &self.tables[table].columns,
+            None => std::slice::from_ref(feature),
+        }
+    }
+
+    /// A feature's value for a row with one value for each schema column.
+    pub fn feature_value(&self, feature: u32, row: &[f64]) -> f64 {
+        match (feature as usize).checked_sub(row.len()) {
+            Some(table) => self.tables[table].look_up(|column| row[column as usize]).into(),
+            None => row[feature as usize],
+        }
+    }
+
+    /// The scores of a row with one value for each schema column. This is the plain twin of
+    /// [`Predictor`](crate::Predictor).
+    pub fn scores(&self, row: &[f64], offset: f64) -> Vec<f64> {
+        let mut sums = vec![0f32; self.base_scores.len()];
+        for tree in &self.trees {
+            let leaf = tree.leaf(|feature| self.feature_value(feature, row));
+            sums[tree.output as usize] += tree.nodes[leaf].value;
+        }
+        self.base_scores.iter().zip(sums).map(|(base, sum)| base + offset + sum as f64).collect()
+    }
+}
+
+/// The bytes of a slice on the heap, with the allocator's own overhead.
+pub(crate) fn allocation<T>(items: &[T]) -> u64 {
+    size_of_val(items) as u64 + 24
+}
+
 /// A numeric feature looked up by the categories of one or more columns.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Table {
@@ -85,6 +165,43 @@ pub struct Table {
 impl Table {
     /// The code of a missing value in [`keys`](Self::keys).
     pub const MISSING: u32 = u32::MAX;
+
+    /// The value for a row, given the value of each schema column that the key needs.
+    pub fn look_up(&self, column_value: impl Fn(u32) -> f64) -> f32 {
+        let code = |column: &u32| code_in_key(column_value(*column));
+        let (mut low, mut high) = (0, self.values.len());
+        while low < high {
+            let middle = low + (high - low) / 2;
+            match self.key(middle).iter().copied().cmp(self.columns.iter().map(code)) {
+                Ordering::Less => low = middle + 1,
+                Ordering::Equal => return self.values[middle],
+                Ordering::Greater => high = middle,
+            }
+        }
+        self.default
+    }
+
+    /// The codes of one entry.
+    pub(crate) fn key(&self, entry: usize) -> &[u32] {
+        &self.keys[entry * self.columns.len()..][..self.columns.len()]
+    }
+
+    /// Whether a row finds the same entry in both tables.
+    pub(crate) fn shares_keys_with(&self, other: &Table) -> bool {
+        self.columns == other.columns
+            && (Arc::ptr_eq(&self.keys, &other.keys) || self.keys == other.keys)
+    }
+}
+
+/// A category as it is spelled in a table's key. An unseen one gets a code that no key has.
+#[inline]
+pub(crate) fn code_in_key(value: f64) -> u32 {
+    const IN_NO_KEY: u32 = Table::MISSING - 1;
+    match value {
+        _ if value.is_nan() => Table::MISSING,
+        _ if value < 0.0 => IN_NO_KEY,
+        _ => (value as u32).min(IN_NO_KEY),
+    }
 }
 
 /// One metric on one set of rows, round by round.

@@ -1,0 +1,193 @@
+//! Joining separately trained models into one, without changing what any member predicts.
+
+use std::sync::Arc;
+
+use outgrow_runtime::{Error, Result};
+use outgrow_schema::{Column, Dictionary, Kind, Schema, UNSEEN};
+
+use crate::{Combiner, Link, Member, Model, Rule, Table, Tree};
+
+impl Model {
+    /// One model with the members of all of `models`, which may differ in their columns,
+    /// dictionaries and order of classes. The first model sets the order of the classes.
+    ///
+    /// The weights of each model's members are scaled to a mean of 1.
+    pub fn combine(models: Vec<Model>, combiner: Combiner) -> Result<Model> {
+        let first = models.first().ok_or_else(|| Error::usage("there are no models to combine"))?;
+        if combiner == Combiner::Vote && !matches!(first.link, Link::Logit | Link::Softmax) {
+            return Err(Error::usage(
+                "only classifiers can vote; choose scores, probabilities or median",
+            ));
+        }
+        let (schema, objective) = (Arc::clone(&first.schema), first.objective.clone());
+        let mut joined = Model { schema, objective, link: first.link, combiner, members: vec![] };
+        let mut moves = Vec::new();
+        for (index, model) in models.iter().enumerate() {
+            let found = model.validate().and_then(|()| admit(&mut joined, model));
+            moves.push(found.map_err(|problem| {
+                Error::input(format!("cannot combine model {}: {problem}", index + 1))
+            })?);
+        }
+        for (model, moves) in models.into_iter().zip(moves) {
+            let total: f64 = model.members.iter().map(|member| member.weight).sum();
+            let count = model.members.len() as f64;
+            for mut member in model.members {
+                member.weight = member.weight * count / total;
+                moves.apply(&mut member, joined.link, joined.schema.columns.len());
+                joined.members.push(member);
+            }
+        }
+        joined.require_valid()?;
+        Ok(joined)
+    }
+}
+
+/// Where one model's columns, categories and classes are in the joined schema.
+struct Moves {
+    columns: Vec<u32>,
+    /// For each category column, the new code of each old one.
+    codes: Vec<Option<Vec<u32>>>,
+    classes: Vec<u32>,
+}
+
+/// Adds the model's columns and categories to the joined schema, or says why it does not fit.
+fn admit(joined: &mut Model, model: &Model) -> Result<Moves, String> {
+    let classes = match_labels(joined, model)?;
+    let mut moves = Moves { columns: Vec::new(), codes: Vec::new(), classes };
+    let mut names: Dictionary = joined.schema.columns.iter().map(|column| &column.name).collect();
+    if joined.schema.weight != model.schema.weight {
+        Arc::make_mut(&mut joined.schema).weight = None;
+    }
+    for column in &model.schema.columns {
+        let place = names.insert(&column.name);
+        if place as usize == joined.schema.columns.len() {
+            Arc::make_mut(&mut joined.schema).columns.push(column.clone());
+        }
+        let known = &joined.schema.columns[place as usize];
+        if known.kind != column.kind {
+            let kinds = format!("{:?} here and a {:?}", column.kind, known.kind).to_lowercase();
+            return Err(format!("the column {:?} is a {kinds} in an earlier model", column.name));
+        }
+        let mut codes = Vec::with_capacity(column.categories.len());
+        for name in column.categories.names() {
+            // The schema is copied only if it has to change.
+            let code = joined.schema.columns[place as usize].categories.code(name);
+            codes.push(code.unwrap_or_else(|| {
+                Arc::make_mut(&mut joined.schema).columns[place as usize].categories.insert(name)
+            }));
+        }
+        if without_categories(&joined.schema.columns[place as usize]) != without_categories(column)
+        {
+            return Err(format!("an earlier model reads the column {:?} differently", column.name));
+        }
+        moves.columns.push(place);
+        moves.codes.push((column.kind == Kind::Category).then_some(codes));
+    }
+    Ok(moves)
+}
+
+fn without_categories(column: &Column) -> Column {
+    Column { categories: Dictionary::default(), ..column.clone() }
+}
+
+/// Checks that both models predict the same thing, and finds each of `model`'s classes.
+fn match_labels(first: &Model, model: &Model) -> Result<Vec<u32>, String> {
+    let differs = |what: &str, own: &str, expected: &str| match own == expected {
+        true => Ok(()),
+        false => Err(format!("its {what} is {own:?}, and that of model 1 is {expected:?}")),
+    };
+    let (own, expected) = (&model.schema, &first.schema);
+    differs("objective", &model.objective, &first.objective)?;
+    differs("link", model.link.name(), first.link.name())?;
+    differs("label", &own.label.name, &expected.label.name)?;
+    let offset = |schema: &Schema| schema.offset.clone().unwrap_or_default();
+    differs("offset column", &offset(own), &offset(expected))?;
+    let known: Dictionary = expected.label.classes.iter().collect();
+    let classes: Option<Vec<u32>> = own.label.classes.iter().map(|name| known.code(name)).collect();
+    let classes = classes.filter(|classes| classes.len() == known.len()).ok_or_else(|| {
+        format!("its classes are {:?}, and those of model 1 are {known:?}", own.label.classes)
+    })?;
+    if model.link == Link::Logit && classes[0] == 1 && own.offset.is_some() {
+        return Err("its positive class is not that of model 1, so the offset column would \
+                    count in opposite directions"
+            .to_owned());
+    }
+    Ok(classes)
+}
+
+impl Moves {
+    fn apply(&self, member: &mut Member, link: Link, joined_columns: usize) {
+        let mut moved: Vec<(Table, Arc<[u32]>, Vec<u32>)> = Vec::new();
+        for table in &mut member.tables {
+            let known = moved.iter().position(|(other, ..)| other.shares_keys_with(table));
+            let place = known.unwrap_or_else(|| {
+                let (keys, order) = self.move_keys(table);
+                moved.push((table.clone(), keys, order));
+                moved.len() - 1
+            });
+            let (_, keys, order) = &moved[place];
+            table.keys = Arc::clone(keys);
+            table.values = order.iter().map(|entry| table.values[*entry as usize]).collect();
+            table.columns.iter_mut().for_each(|column| *column = self.columns[*column as usize]);
+        }
+        member.trees.iter_mut().for_each(|tree| self.move_splits(tree, joined_columns));
+        if link == Link::Softmax {
+            for (class, base) in self.classes.iter().zip(member.base_scores.clone()) {
+                member.base_scores[*class as usize] = base;
+            }
+            member
+                .trees
+                .iter_mut()
+                .for_each(|tree| tree.output = self.classes[tree.output as usize]);
+        } else if link == Link::Logit && self.classes[0] == 1 {
+            member.base_scores[0] = -member.base_scores[0];
+            let nodes = member.trees.iter_mut().flat_map(|tree| &mut tree.nodes);
+            nodes.for_each(|node| node.value = -node.value);
+        }
+    }
+
+    /// The table's keys in the new codes, and the old place of each entry.
+    fn move_keys(&self, table: &Table) -> (Arc<[u32]>, Vec<u32>) {
+        let moved = |(code, column): (&u32, &u32)| match &self.codes[*column as usize] {
+            Some(codes) if *code != Table::MISSING => codes[*code as usize],
+            _ => *code,
+        };
+        let keys: Vec<u32> =
+            table.keys.iter().zip(table.columns.iter().cycle()).map(moved).collect();
+        let key =
+            |entry: &u32| &keys[*entry as usize * table.columns.len()..][..table.columns.len()];
+        let mut order: Vec<u32> = (0..table.values.len() as u32).collect();
+        order.sort_unstable_by_key(key);
+        (order.iter().flat_map(key).copied().collect(), order)
+    }
+
+    fn move_splits(&self, tree: &mut Tree, joined_columns: usize) {
+        for index in 0..tree.nodes.len() {
+            let Some(split) = &mut tree.nodes[index].split else { continue };
+            let feature = split.feature as usize;
+            if let Some(table) = feature.checked_sub(self.columns.len()) {
+                split.feature = (joined_columns + table) as u32;
+                continue;
+            }
+            split.feature = self.columns[feature];
+            let Some(codes) = &self.codes[feature] else { continue };
+            // A threshold on codes becomes a set, as the codes move and new ones are added. The
+            // set must be the side that unseen categories do not take.
+            let (mut set, swap): (Box<[u32]>, bool) = match &split.rule {
+                Rule::OneOf(set) => (set.iter().map(|code| codes[*code as usize]).collect(), false),
+                Rule::AtMost(limit) if *limit < UNSEEN || *limit == f64::INFINITY => continue,
+                Rule::AtMost(limit) => {
+                    let above = codes.iter().enumerate().filter(|(old, _)| *old as f64 > *limit);
+                    (above.map(|(_, new)| *new).collect(), true)
+                }
+            };
+            set.sort_unstable();
+            split.rule = Rule::OneOf(set);
+            if swap {
+                split.missing_left = !split.missing_left;
+                let left = split.left as usize;
+                tree.nodes.swap(left, left + 1);
+            }
+        }
+    }
+}

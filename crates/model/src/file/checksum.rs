@@ -1,0 +1,80 @@
+//! The last field of a model file: a CRC-32 of all the bytes before it.
+
+use std::io::{self, Read, Write};
+
+use crc32fast::Hasher;
+
+const KEY: &str = ",\n\"crc32\":\"";
+const TRAILER_BYTES: usize = KEY.len() + 8 + 3;
+
+fn trailer(hasher: Hasher) -> String {
+    format!("{KEY}{:08x}\"}}\n", hasher.finalize())
+}
+
+/// Passes bytes on, and ends them with their checksum.
+pub struct SealingWriter<'a> {
+    out: &'a mut dyn Write,
+    hasher: Hasher,
+}
+
+impl<'a> SealingWriter<'a> {
+    pub fn new(out: &'a mut dyn Write) -> Self {
+        Self { out, hasher: Hasher::new() }
+    }
+
+    pub fn seal(self) -> io::Result<()> {
+        self.out.write_all(trailer(self.hasher).as_bytes())
+    }
+}
+
+impl Write for SealingWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.out.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+/// What the end of a file says about the rest.
+pub enum Seal {
+    Intact,
+    Broken,
+    Absent,
+}
+
+/// Passes bytes on, and hashes all but the last few, which may turn out to be the trailer.
+pub struct SealedReader<R> {
+    input: R,
+    hasher: Hasher,
+    tail: Vec<u8>,
+}
+
+impl<R> SealedReader<R> {
+    pub fn new(input: R) -> Self {
+        Self { input, hasher: Hasher::new(), tail: Vec::new() }
+    }
+
+    /// The verdict, once everything has been read.
+    pub fn seal(self) -> Seal {
+        match &self.tail {
+            tail if !tail.starts_with(KEY.as_bytes()) => Seal::Absent,
+            tail if tail == trailer(self.hasher).as_bytes() => Seal::Intact,
+            _ => Seal::Broken,
+        }
+    }
+}
+
+impl<R: Read> Read for SealedReader<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        self.tail.extend_from_slice(&buffer[..count]);
+        let settled = self.tail.len().saturating_sub(TRAILER_BYTES);
+        self.hasher.update(&self.tail[..settled]);
+        self.tail.drain(..settled);
+        Ok(count)
+    }
+}

@@ -1,0 +1,90 @@
+//! The model file: JSON between a fixed opening and a checksum. See `docs/model-format.md`.
+
+mod checksum;
+mod meter;
+mod number;
+mod records;
+
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::path::Path;
+
+use outgrow_runtime::{AtomicFile, Budget, Error, ErrorKind, IoContext, Result};
+
+use crate::Model;
+use checksum::{Seal, SealedReader, SealingWriter};
+use meter::MeteredReader;
+
+const VERSION: u64 = 1;
+/// How every version of the file begins. The version follows.
+const OPENING: &str = r#"{"format":"outgrow-model","version":"#;
+const BUFFER_BYTES: usize = 1 << 16;
+
+impl Model {
+    /// Writes the model to `path`, which holds either its old contents or the whole model.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let mut file = AtomicFile::create(path)?;
+        self.write_to(&mut file).cannot("write", path)?;
+        file.commit()
+    }
+
+    /// Writes the bytes of the model file. An invalid model is refused, as it could not be read.
+    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.require_valid().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, SealingWriter::new(out));
+        write!(out, "{OPENING}{VERSION}")?;
+        records::write_fields(self, &mut out)?;
+        out.into_inner().map_err(|error| error.into_error())?.seal()
+    }
+
+    /// Reads and validates a model file. It reserves nothing, but refuses a model that does not
+    /// fit in what is free in `budget`, before it has taken that much.
+    pub fn load(path: &Path, budget: Option<&Budget>) -> Result<Model> {
+        read(&mut File::open(path).cannot("read", path)?, path, budget)
+    }
+
+    /// Reads and validates the bytes of a model file. `name` stands for them in errors.
+    pub fn read_from(input: &mut dyn Read, name: &Path) -> Result<Model> {
+        read(input, name, None)
+    }
+}
+
+fn read(input: &mut dyn Read, name: &Path, budget: Option<&Budget>) -> Result<Model> {
+    let mut head = Vec::new();
+    input.take(OPENING.len() as u64 + 16).read_to_end(&mut head).cannot("read", name)?;
+    let version = version_in(&head).ok_or_else(|| {
+        let message = format!("{} is not an outgrow model, or is damaged", name.display());
+        Error::new(ErrorKind::Corrupt, message)
+    })?;
+    let sealed = SealedReader::new(head.chain(input));
+    let mut metered = MeteredReader::new(sealed, budget.map(Budget::available));
+    let parsed = match version {
+        VERSION => Some(records::read(BufReader::with_capacity(BUFFER_BYTES, &mut metered))),
+        _ => None,
+    };
+    // The checksum is judged first: damage can look like any other fault, even a new version.
+    let (sealed, needed) = metered.finish().cannot("read", name)?;
+    match (sealed.seal(), parsed) {
+        (Seal::Broken, _) => Err(Error::corrupt(name, "its checksum does not match")),
+        (Seal::Absent, _) => {
+            Err(Error::corrupt(name, "it does not end in a checksum; it may be cut short"))
+        }
+        (Seal::Intact, None) => Err(Error::too_new(name, version, VERSION)),
+        (Seal::Intact, Some(parsed)) => {
+            if let Some(budget) = budget {
+                budget.require(needed, &format!("the model {}", name.display()))?;
+            }
+            let model = match parsed {
+                Err(error) if error.is_io() => Err(io::Error::from(error)).cannot("read", name)?,
+                parsed => parsed.map_err(|problem| Error::corrupt(name, problem))?,
+            };
+            model.validate().map_err(|problem| Error::corrupt(name, problem))?;
+            Ok(model)
+        }
+    }
+}
+
+fn version_in(head: &[u8]) -> Option<u64> {
+    let digits = head.strip_prefix(OPENING.as_bytes())?.split(|byte| *byte == b',').next()?;
+    str::from_utf8(digits).ok()?.parse().ok().filter(|version| *version > 0)
+}

@@ -1,0 +1,183 @@
+//! From the members' scores to a row's predictions.
+
+use outgrow_runtime::{Error, Result};
+
+use crate::{Combiner, Link};
+
+impl Link {
+    /// The name used in model files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Identity => "identity",
+            Self::Log => "log",
+            Self::Logit => "logit",
+            Self::Softmax => "softmax",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let all = [Self::Identity, Self::Log, Self::Logit, Self::Softmax];
+        all.into_iter().find(|link| link.name() == name)
+    }
+
+    /// Turns one row's scores into its predictions, with the same bits on every machine.
+    /// [`Logit`](Self::Logit) writes the probabilities of both classes.
+    #[inline]
+    pub fn apply(self, scores: &[f64], predictions: &mut [f64]) {
+        predictions[..scores.len()].copy_from_slice(scores);
+        self.apply_in_place(predictions);
+    }
+
+    /// As [`apply`](Self::apply), with the scores at the start of `values`.
+    #[inline]
+    fn apply_in_place(self, values: &mut [f64]) {
+        match self {
+            Self::Identity => {}
+            Self::Log => values[0] = libm::exp(values[0]),
+            Self::Logit => {
+                values[1] = 1.0 / (1.0 + libm::exp(-values[0]));
+                values[0] = 1.0 - values[1];
+            }
+            Self::Softmax => {
+                let highest = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+                for value in values.iter_mut() {
+                    // The comparison keeps an infinite score from giving NaN.
+                    *value = if *value == highest { 1.0 } else { libm::exp(*value - highest) };
+                }
+                scale_to_one(values);
+            }
+        }
+    }
+}
+
+impl Combiner {
+    /// The name used in model files and on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Scores => "scores",
+            Self::Probabilities => "probabilities",
+            Self::Median => "median",
+            Self::Vote => "vote",
+        }
+    }
+
+    /// The combiner with this [`name`](Self::name).
+    pub fn parse(name: &str) -> Result<Self> {
+        let all = [Self::Scores, Self::Probabilities, Self::Median, Self::Vote];
+        all.into_iter().find(|combiner| combiner.name() == name).ok_or_else(|| {
+            Error::usage(format!(
+                "{name:?} is not a way to combine members; choose scores, probabilities, median \
+                 or vote"
+            ))
+        })
+    }
+
+    /// Joins one row's scores, member after member, into its predictions. The weights need not
+    /// sum to 1, but their sum must be positive. Members of weight 0 are not read.
+    pub fn join(self, link: Link, weights: &[f64], member_scores: &[f64], predictions: &mut [f64]) {
+        let needed = self.scratch_len(weights.len(), predictions.len());
+        if needed <= 64 {
+            self.join_in(link, weights, member_scores, predictions, &mut [0.0; 64]);
+        } else {
+            self.join_in(link, weights, member_scores, predictions, &mut vec![0.0; needed]);
+        }
+    }
+
+    /// The length of the scratch that [`join_in`](Self::join_in) needs.
+    pub(crate) fn scratch_len(self, members: usize, predictions: usize) -> usize {
+        match self {
+            Self::Scores | Self::Vote => 0,
+            Self::Probabilities => predictions,
+            Self::Median => members * (predictions + 2),
+        }
+    }
+
+    /// [`join`](Self::join) without allocation.
+    #[inline]
+    pub(crate) fn join_in(
+        self,
+        link: Link,
+        weights: &[f64],
+        member_scores: &[f64],
+        predictions: &mut [f64],
+        scratch: &mut [f64],
+    ) {
+        if weights.len() == 1 && self != Self::Vote {
+            return link.apply(member_scores, predictions);
+        }
+        let count = predictions.len();
+        let total: f64 = weights.iter().sum();
+        let members = member_scores.chunks_exact(member_scores.len() / weights.len());
+        let members = members.zip(weights.iter().copied()).filter(|(_, weight)| *weight > 0.0);
+        predictions.fill(0.0);
+        match self {
+            Self::Scores => {
+                members.for_each(|(scores, weight)| add(predictions, scores, weight / total));
+                link.apply_in_place(predictions);
+            }
+            Self::Probabilities => {
+                for (scores, weight) in members {
+                    link.apply(scores, &mut scratch[..count]);
+                    add(predictions, &scratch[..count], weight / total);
+                }
+            }
+            Self::Vote => {
+                members.for_each(|(scores, weight)| predictions[choice(link, scores)] += weight);
+                scale_to_one(predictions);
+            }
+            Self::Median => {
+                let voters = members.clone().count();
+                let (own, pairs) = scratch.split_at_mut(voters * count);
+                let pairs = &mut pairs.as_chunks_mut().0[..voters];
+                for ((scores, _), own) in members.clone().zip(own.chunks_exact_mut(count)) {
+                    link.apply(scores, own);
+                }
+                for (class, prediction) in predictions.iter_mut().enumerate() {
+                    for (voter, (_, weight)) in members.clone().enumerate() {
+                        pairs[voter] = [own[voter * count + class], weight];
+                    }
+                    *prediction = weighted_median(pairs, total);
+                }
+                if matches!(link, Link::Logit | Link::Softmax) {
+                    scale_to_one(predictions);
+                }
+            }
+        }
+    }
+}
+
+fn add(sums: &mut [f64], values: &[f64], share: f64) {
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += share * value);
+}
+
+/// Scales `values` to sum to 1. If all are 0 they become equal.
+fn scale_to_one(values: &mut [f64]) {
+    let (total, even) = (values.iter().sum::<f64>(), 1.0 / values.len() as f64);
+    values.iter_mut().for_each(|value| *value = if total == 0.0 { even } else { *value / total });
+}
+
+/// The most probable class; of equals, the first.
+fn choice(link: Link, scores: &[f64]) -> usize {
+    if link == Link::Logit {
+        return usize::from(scores[0] > 0.0);
+    }
+    (1..scores.len()).fold(0, |best, class| if scores[class] > scores[best] { class } else { best })
+}
+
+/// The median of `[value, weight]` pairs. Where the weight divides evenly between two values
+/// it is their mean.
+fn weighted_median(pairs: &mut [[f64; 2]], total: f64) -> f64 {
+    pairs.sort_unstable_by(|a, b| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
+    // Six weights of 1/6 must divide evenly, although their partial sums are rounded.
+    let slack = total * 1e-12;
+    let mut below = 0.0;
+    for (index, [value, weight]) in pairs.iter().enumerate() {
+        below += weight;
+        match pairs.get(index + 1) {
+            Some(_) if below < total / 2.0 - slack => {}
+            Some([next, _]) if below <= total / 2.0 + slack => return value.midpoint(*next),
+            _ => return *value,
+        }
+    }
+    f64::NAN
+}
