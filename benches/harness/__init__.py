@@ -1,0 +1,1 @@
+"""Benchmarks of outgrow against XGBoost, LightGBM and CatBoost."""

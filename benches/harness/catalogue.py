@@ -1,0 +1,59 @@
+"""Data sets already on disk: `NAME/train.parquet` and `NAME/test.parquet` by a datasets.json."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from harness.files import HarnessError
+from harness.loss import METRICS
+from harness.task import Dataset
+
+
+@dataclass(frozen=True)
+class Entry:
+    dataset: Dataset
+    # Test loss by tool, at the quality suite's settings.
+    reference: dict[str, float]
+
+
+def read(folder: Path) -> dict[str, Entry]:
+    path = folder / "datasets.json"
+    try:
+        return {
+            name: Entry(
+                Dataset(
+                    name,
+                    folder / name / "train.parquet",
+                    folder / name / "test.parquet",
+                    entry["label"],
+                    entry["objective"],
+                    entry.get("weight"),
+                    entry.get("group"),
+                    tuple(entry.get("categorical", ())),
+                ),
+                entry.get("reference", {}),
+            )
+            for name, entry in json.loads(path.read_text(encoding="utf-8")).items()
+        }
+    except KeyError as error:
+        raise HarnessError(f"{path}: a data set has no {error}") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise HarnessError(f"{path}: {error}") from error
+
+
+def checked(dataset: Dataset) -> Dataset:
+    if dataset.objective not in METRICS:
+        raise HarnessError(f"{dataset.name}: unknown objective {dataset.objective!r}")
+    if dataset.objective == "rank" and not dataset.group:
+        raise HarnessError(f"{dataset.name}: ranking needs a group column")
+    for path in (dataset.train, dataset.test):
+        try:
+            columns = pq.read_schema(path).names
+        except ValueError as error:
+            raise HarnessError(f"{path}: {error}") from error
+        for name in (dataset.label, dataset.weight, dataset.group, *dataset.categorical):
+            if name and name not in columns:
+                raise HarnessError(f"{path} has no column {name!r}")
+    return dataset

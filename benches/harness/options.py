@@ -1,0 +1,164 @@
+"""The command line. Standard library only: it is parsed before the peers are installed."""
+
+import argparse
+import math
+import os
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.files import REPOSITORY
+
+SHAPE_NAMES = ("dense", "wide", "categorical", "multiclass", "small")
+SUITES = {
+    "dense": "10M rows x 28 numbers",
+    "wide": "400k rows x 2,000 numbers",
+    "categorical": "10M rows x 13 counts and 26 categories, with missing values",
+    "multiclass": "1M rows x 54 numbers, 7 classes",
+    "small": "10k rows x 20 numbers, where start-up cost shows",
+    "real": "the data sets named by --sets, from --data-dir or the public registry",
+    "sampling": "dense with --sample against all rows, at 100 and 500 trees",
+    "scaling": "dense with a budget against none, and on one thread against --threads",
+    "memory": "peak memory of ingest, train and predict against the budget",
+    "cold": "dense, with each tool's cache files kept out of the page cache",
+    "predict": "file-to-file prediction on the same trees, and single-row latency",
+    "quality": "loss on the sets of --data-dir against their reference losses",
+    "objectives": "each objective against its twin in XGBoost and LightGBM, on --data-dir",
+}
+PEERS = ("xgboost", "xgboost-external", "lightgbm", "lightgbm-quantised", "catboost")
+TOOLS = ("outgrow", *PEERS)
+UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
+
+
+@dataclass(frozen=True)
+class MemoryCase:
+    shape: str
+    rows: int
+    budget: int
+
+
+def byte_size(text: str) -> int:
+    if text[-3:] not in UNITS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 256MiB or 1GiB")
+    return int(positive(text[:-3]) * UNITS[text[-3:]])
+
+
+def positive(text: str) -> float:
+    value = float(text)
+    if not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not above zero")
+    return value
+
+
+def count(text: str) -> int:
+    """A whole number above zero, which may end in k, M or G."""
+    factor = {"k": 10**3, "M": 10**6, "G": 10**9}.get(text[-1:])
+    value = round(positive(text[:-1]) * factor) if factor else int(text)
+    if value < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not above zero")
+    return value
+
+
+def memory_case(text: str) -> MemoryCase:
+    parts = text.split(":")
+    if len(parts) != 3 or parts[0] not in SHAPE_NAMES:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a case such as dense:10M:128MiB")
+    return MemoryCase(parts[0], count(parts[1]), byte_size(parts[2]))
+
+
+def _names(known: Collection[str] = ()) -> Callable[[str], list[str]]:
+    def names(text: str) -> list[str]:
+        chosen = list(dict.fromkeys(text.split(",")))
+        for name in chosen:
+            if known and name not in known:
+                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(known)}")
+        return chosen
+
+    return names
+
+
+def _path(text: str) -> Path:
+    # Not resolved: a virtual environment's python is a link that must be run by its own name.
+    return Path(text).expanduser().absolute()
+
+
+def _common() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(add_help=False)
+    cache = _path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "outgrow-bench"
+    add = parser.add_argument
+    add("--cache", type=_path, default=cache, help="peers, build and data (%(default)s)")
+    add("--data-cache", type=_path, help="generated and downloaded data (CACHE/data)")
+    add("--python", type=_path, help="an interpreter that has the peers; nothing is installed")
+    add(
+        "--registry",
+        type=_path,
+        default=REPOSITORY / "datasets" / "registry.toml",
+        help="the list of public data sets (datasets/registry.toml)",
+    )
+    return parser
+
+
+def _suite_parser() -> argparse.ArgumentParser:
+    listing = "".join(f"  {name:<12} {about}\n" for name, about in SUITES.items())
+    parser = argparse.ArgumentParser(
+        "benches/run",
+        parents=[_common()],
+        description="Benchmark outgrow against XGBoost, LightGBM and CatBoost.",
+        epilog=f"suites:\n{listing}\nother commands:\n"
+        "  benches/run generate SHAPE [--rows N] --out DIR\n  benches/run fetch NAME...",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("suites", nargs="+", choices=SUITES, metavar="SUITE")
+    add("--tools", type=_names(TOOLS), help=f"some of {','.join(TOOLS)}")
+    add("--outgrow", type=_path, metavar="BIN", help="use this binary instead of building one")
+    add("--outgrow-args", default="", metavar="ARGS", help="more flags for `outgrow train`")
+    add("--out", type=_path, metavar="DIR", help="for the results (benches/results/TIME)")
+    add("--scratch", type=_path, metavar="DIR", help="the tools' work space (the data cache)")
+    add("--data-dir", type=_path, metavar="DIR", help="data sets on disk, with datasets.json")
+    add("--sets", type=_names(), help="data sets for real, quality and objectives")
+    add("--scale", type=positive, default=1.0, help="multiply the generated row counts")
+    add("--trees", type=count, help="rounds, instead of the suite's own number")
+    add("--threads", type=count, help="for every tool (all that this process may use)")
+    add("--memory", type=byte_size, default="256MiB", help="outgrow's budget (%(default)s)")
+    add("--sample", type=positive, default=0.1, help="for sampling and cold (%(default)s)")
+    add("--repeat", type=count, help="runs of each tool; the median is shown (1; small: 5)")
+    add("--timeout", type=positive, metavar="SECONDS", help="give up on a tool after this long")
+    add("--curve-points", type=count, default=8, help="losses per curve (%(default)s)")
+    add(
+        "--case",
+        type=memory_case,
+        action="append",
+        metavar="SHAPE:ROWS:BUDGET",
+        help="for the memory suite, such as dense:10M:128MiB; may be repeated",
+    )
+    parser.set_defaults(command="suites")
+    return parser
+
+
+def _generate_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("benches/run generate", parents=[_common()])
+    add = parser.add_argument
+    add("shape", choices=SHAPE_NAMES)
+    add("--rows", type=count, help="training rows, such as 10M (the shape's own number)")
+    add("--seed", type=int, default=0)
+    add("--out", required=True, help="a folder, or - for Arrow IPC on standard output")
+    parser.set_defaults(command="generate")
+    return parser
+
+
+def _fetch_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("benches/run fetch", parents=[_common()])
+    parser.add_argument("names", nargs="+", metavar="NAME", help="a data set of the registry")
+    parser.set_defaults(command="fetch")
+    return parser
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    commands = {"generate": _generate_parser, "fetch": _fetch_parser}
+    if arguments and arguments[0] in commands:
+        options = commands[arguments[0]]().parse_args(arguments[1:])
+    else:
+        options = _suite_parser().parse_intermixed_args(arguments)
+    options.data_cache = options.data_cache or options.cache / "data"
+    return options

@@ -1,0 +1,35 @@
+"""What every tool is asked to do, in terms that belong to none of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    train: Path
+    test: Path
+    label: str
+    objective: str
+    weight: str | None = None
+    group: str | None = None
+    # Numeric columns that hold categories. Strings always do.
+    categorical: tuple[str, ...] = ()
+
+    @property
+    def has_classes(self) -> bool:
+        return self.objective in ("binary", "multiclass")
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int
+    trees: int = 100
+    depth: int = 8
+    learning_rate: float = 0.1
+    quantile: float = 0.9
+    huber_delta: float = 1.0
+    tweedie_power: float = 1.5
+    # These two apply to outgrow alone: the peers get all rows and all memory.
+    budget: int = 256 << 20
+    sample: float | None = None
