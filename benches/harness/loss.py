@@ -43,8 +43,8 @@ def _log_losses(labels: pa.ChunkedArray, predictions: pa.Table) -> Values:
     if codes.null_count:
         raise ToolError(f"no p_ column for the class {labels.filter(codes.is_null())[0]}")
     chances = np.stack([_floats(predictions[f"p_{name}"]) for name in classes])
-    of_truth: Values = chances[codes.to_numpy(), np.arange(len(labels))]
-    return -np.log(of_truth.clip(min=1e-15))
+    of_truth = chances[codes.to_numpy(), np.arange(len(labels))]
+    return np.asarray(-np.log(np.maximum(of_truth, 1e-15)))
 
 
 def _row_losses(objective: str, y: Values, guess: Values, settings: Settings) -> Values:
