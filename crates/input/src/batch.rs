@@ -1,0 +1,154 @@
+//! What a scan hands to its consumer.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, Float64Array, StringArray, UInt32Array};
+use arrow_buffer::ScalarBuffer;
+
+/// Consecutive rows of the wanted columns.
+#[derive(Debug, Clone)]
+pub struct Batch {
+    /// The number of rows, from 1 to [`MAX_BATCH_ROWS`](crate::MAX_BATCH_ROWS).
+    pub rows: usize,
+    /// The columns, in the order they were asked for.
+    pub columns: Vec<Values>,
+    /// This batch's share of [`Table::bytes`](crate::Table::bytes).
+    pub bytes: u64,
+    pub(crate) source: Arc<str>,
+    pub(crate) places: Places,
+}
+
+/// Where each row of a batch stands in its source, counting from 1.
+#[derive(Debug, Clone)]
+pub(crate) enum Places {
+    RowsFrom(u64),
+    Listed { unit: &'static str, numbers: Vec<u64> },
+}
+
+impl Places {
+    fn of(&self, row: usize) -> (&'static str, u64) {
+        match self {
+            Self::RowsFrom(first) => ("row", first + row as u64),
+            Self::Listed { unit, numbers } => (unit, numbers[row]),
+        }
+    }
+}
+
+impl Batch {
+    /// The place of `row` in the input: `data.csv, line 17` or `a.parquet, row 5`.
+    pub fn locate(&self, row: usize) -> String {
+        let (unit, number) = self.places.of(row);
+        format!("{}, {unit} {number}", self.source)
+    }
+
+    /// A column that was wanted as a category, as its source has it: in its own type for a typed
+    /// file, and as text for a text file.
+    pub fn original(&self, column: usize) -> ArrayRef {
+        match &self.columns[column] {
+            Values::Text(text) => match text.original.as_any_dictionary_opt() {
+                Some(coded) => arrow_select::take::take(coded.values(), coded.keys(), None)
+                    .unwrap_or_else(|_| Arc::clone(&text.original)),
+                None => Arc::clone(&text.original),
+            },
+            numbers => {
+                let values = (0..self.rows).map(|row| numbers.number(row));
+                Arc::new(Float64Array::from_iter(values.map(|v| (!v.is_nan()).then_some(v))))
+            }
+        }
+    }
+
+    /// Keeps only the rows `kept`, which ascend.
+    pub(crate) fn retain(&mut self, kept: &[u32]) {
+        let unit = self.places.of(0).0;
+        let numbers = kept.iter().map(|row| self.places.of(*row as usize).1).collect();
+        self.places = Places::Listed { unit, numbers };
+        self.rows = kept.len();
+        for column in &mut self.columns {
+            *column = column.select(kept);
+        }
+    }
+}
+
+/// One column of a batch. NaN is missing, a boolean is 0 or 1, and a time is seconds since 1970
+/// in UTC.
+#[derive(Debug, Clone)]
+pub enum Values {
+    /// Numbers that are exact in 32 bits.
+    F32(ScalarBuffer<f32>),
+    /// Numbers.
+    F64(ScalarBuffer<f64>),
+    /// Names, exactly when a category is wanted.
+    Text(TextValues),
+    /// A LibSVM feature. The rows not listed are 0.
+    Sparse {
+        /// The rows that have an entry, ascending.
+        rows: Vec<u32>,
+        /// Their values.
+        values: Vec<f64>,
+    },
+}
+
+impl Values {
+    /// The number in `row`. Text gives NaN.
+    #[inline]
+    pub fn number(&self, row: usize) -> f64 {
+        match self {
+            Self::F32(values) => f64::from(values[row]),
+            Self::F64(values) => values[row],
+            Self::Text(_) => f64::NAN,
+            Self::Sparse { rows, values } => {
+                rows.binary_search(&(row as u32)).map_or(0.0, |entry| values[entry])
+            }
+        }
+    }
+
+    fn select(&self, kept: &[u32]) -> Self {
+        match self {
+            Self::F32(values) => Self::F32(kept.iter().map(|row| values[*row as usize]).collect()),
+            Self::F64(values) => Self::F64(kept.iter().map(|row| values[*row as usize]).collect()),
+            Self::Text(text) => Self::Text(text.select(kept)),
+            Self::Sparse { rows, values } => {
+                let moved = |(row, value): (&u32, &f64)| {
+                    kept.binary_search(row).ok().map(|row| (row as u32, *value))
+                };
+                let (rows, values) = rows.iter().zip(values).filter_map(moved).unzip();
+                Self::Sparse { rows, values }
+            }
+        }
+    }
+}
+
+/// The names in one column of a batch, each in its canonical spelling.
+#[derive(Debug, Clone)]
+pub struct TextValues {
+    pub(crate) names: StringArray,
+    /// Each row's index in `names`, where one past the end is missing. Without them, `names` has
+    /// an entry for each row.
+    pub(crate) keys: Option<ScalarBuffer<u32>>,
+    pub(crate) original: ArrayRef,
+}
+
+impl TextValues {
+    /// The name in `row`, or `None` if it is missing.
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<&str> {
+        let index = self.keys.as_ref().map_or(row, |keys| keys[row] as usize);
+        (index < self.names.len() && self.names.is_valid(index)).then(|| self.names.value(index))
+    }
+
+    /// The entries and each row's index among them, if the batch is dictionary-encoded. Missing
+    /// rows point at a `None`. An entry may be unused, and two entries may be equal.
+    pub fn dictionary(&self) -> Option<(Vec<Option<&str>>, &[u32])> {
+        let keys = self.keys.as_ref()?;
+        Some((self.names.iter().chain([None]).collect(), keys))
+    }
+
+    fn select(&self, kept: &[u32]) -> Self {
+        let indices = UInt32Array::from(kept.to_vec());
+        let original = arrow_select::take::take(&self.original, &indices, None)
+            .expect("the kept rows are rows of the batch");
+        let names = kept.iter().map(|row| self.get(*row as usize)).collect();
+        Self { names, keys: None, original }
+    }
+}

@@ -1,0 +1,123 @@
+//! Inferring a column's kind and notation from its text. The order of values does not matter.
+
+use super::{Notation, Readings, Spelling, excerpt, number, time};
+use crate::part::Found;
+use crate::{DateOrder, DecimalMark, Kind};
+
+/// What the values seen so far allow a column to be.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Evidence {
+    values: u64,
+    number: Trial,
+    time: Trial,
+    not_boolean: bool,
+    numbers: u64,
+    /// The earliest value that is not a number, and its line.
+    first_stray: Option<(u64, String)>,
+}
+
+/// How two rival notations have fared.
+#[derive(Debug, Clone, Copy, Default)]
+struct Trial {
+    failed: [bool; 2],
+    disagreed: bool,
+}
+
+impl Trial {
+    fn add(&mut self, readings: Readings) {
+        let disagreed = matches!(readings, [Some(one), Some(other)] if one != other);
+        self.merge(Self { failed: readings.map(|reading| reading.is_none()), disagreed });
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.failed = [self.failed[0] | other.failed[0], self.failed[1] | other.failed[1]];
+        self.disagreed |= other.disagreed;
+    }
+
+    fn is_open(self) -> bool {
+        self.failed != [true; 2]
+    }
+
+    fn winner<T>(self, first: T, second: T) -> Option<T> {
+        match self.failed {
+            [false, true] => Some(first),
+            [true, false] => Some(second),
+            _ => None,
+        }
+    }
+}
+
+impl Evidence {
+    pub fn add(&mut self, text: &str, line: u64, spelling: &Spelling) {
+        let text = text.trim();
+        if spelling.is_missing_value(text) {
+            return;
+        }
+        self.values += 1;
+        let readings = number::readings(text);
+        self.number.add(readings);
+        if readings != [None; 2] {
+            self.numbers += 1;
+            (self.not_boolean, self.time.failed) = (true, [true; 2]);
+            return;
+        }
+        self.first_stray.get_or_insert_with(|| (line, excerpt(text)));
+        // Yes and no stay names: a later "maybe" would be lost on a boolean column.
+        self.not_boolean |= !["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text));
+        if self.time.is_open() {
+            self.time.add(time::readings(text));
+        }
+    }
+
+    /// Counts a value that the format itself marks as a number.
+    pub fn add_number(&mut self) {
+        self.values += 1;
+        self.numbers += 1;
+        (self.not_boolean, self.time.failed, self.number.failed[1]) = (true, [true; 2], true);
+    }
+
+    /// Adds the evidence of later rows.
+    pub fn merge(&mut self, later: Self) {
+        self.values += later.values;
+        self.numbers += later.numbers;
+        self.number.merge(later.number);
+        self.time.merge(later.time);
+        self.not_boolean |= later.not_boolean;
+        self.first_stray = self.first_stray.take().or(later.first_stray);
+    }
+
+    pub fn kind(&self) -> Option<Kind> {
+        Some(match self {
+            Self { values: 0, .. } => return None,
+            Self { number, .. } if number.is_open() => Kind::Number,
+            Self { not_boolean: false, .. } => Kind::Boolean,
+            Self { time, .. } if time.is_open() => Kind::Time,
+            _ => Kind::Category,
+        })
+    }
+
+    /// Why a column of mostly numbers is read as categories.
+    pub fn doubt(&self, name: &str, file: &str, unit: &str) -> Option<String> {
+        if self.kind() != Some(Kind::Category) || self.numbers * 2 <= self.values {
+            return None;
+        }
+        let cause = match &self.first_stray {
+            Some((line, text)) => format!("{file}, {unit} {line} has {text}"),
+            None => format!("{file} mixes decimal points and decimal commas"),
+        };
+        Some(format!(
+            "column {name:?} is mostly numbers but is read as categories, because {cause}; \
+             see --missing and --numeric"
+        ))
+    }
+
+    pub fn into_column(self, name: String) -> Found {
+        let notation = Notation {
+            decimal: self.number.winner(DecimalMark::Point, DecimalMark::Comma),
+            date_order: self.time.winner(DateOrder::DayFirst, DateOrder::MonthFirst),
+        };
+        let is_undecided = |trial: Trial| trial.disagreed && trial.failed == [false; 2];
+        let ambiguous = is_undecided(self.number) || is_undecided(self.time);
+        Found { name, kind: self.kind(), declared: false, sparse: false, notation, ambiguous }
+    }
+}

@@ -1,0 +1,174 @@
+//! What a piece of text means: missing, a number, a boolean, a time or a name.
+
+mod evidence;
+mod number;
+mod time;
+
+use std::borrow::Cow;
+
+pub(crate) use evidence::Evidence;
+pub(crate) use number::{name_of_float, plain_number};
+pub(crate) use time::name_of_time;
+
+use crate::{DateOrder, DecimalMark, Kind, ReadOptions};
+
+/// Missing in any column of a text file. Case does not matter, except to `NA`.
+const MISSING: [&str; 9] = ["n/a", "nan", "null", "\\n", "#n/a", "<na>", "#na", "-nan", "<null>"];
+/// Missing among numbers, booleans and times, but names among categories.
+const MISSING_UNLESS_CATEGORY: [&str; 19] = [
+    "na", "none", "nil", "nat", "missing", "n.a.", "?", "-", "--", "---", ".", "–", "—", "#div/0!",
+    "#value!", "#ref!", "#num!", "#null!", "#name?",
+];
+
+/// How one column writes numbers and dates. With `None`, a value that could be read in two ways
+/// is refused.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Notation {
+    pub decimal: Option<DecimalMark>,
+    pub date_order: Option<DateOrder>,
+}
+
+impl Notation {
+    pub const POINT: Self = Self { decimal: Some(DecimalMark::Point), date_order: None };
+
+    pub fn asked(options: &ReadOptions) -> Self {
+        Self { decimal: options.decimal, date_order: options.date_order }
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            decimal: self.decimal.or(other.decimal),
+            date_order: self.date_order.or(other.date_order),
+        }
+    }
+
+    /// What all of `notations` that have a view agree on.
+    pub fn consensus(notations: impl Iterator<Item = Self> + Clone) -> Self {
+        fn agreed<T: PartialEq>(mut views: impl Iterator<Item = T>) -> Option<T> {
+            views.next().filter(|first| views.all(|view| view == *first))
+        }
+        Self {
+            decimal: agreed(notations.clone().filter_map(|notation| notation.decimal)),
+            date_order: agreed(notations.filter_map(|notation| notation.date_order)),
+        }
+    }
+}
+
+/// Which texts stand for a missing value. By default no name does, as befits a typed file.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Spelling {
+    names_can_be_missing: bool,
+    missing: Vec<String>,
+    not_missing: Vec<String>,
+}
+
+impl Spelling {
+    pub fn of_text(options: &ReadOptions) -> Self {
+        Self {
+            names_can_be_missing: true,
+            missing: options.missing.clone().unwrap_or_default(),
+            not_missing: options.not_missing.clone().unwrap_or_default(),
+        }
+    }
+
+    /// Whether something that looks like a number may stand for missing.
+    pub fn has_extras(&self) -> bool {
+        !self.missing.is_empty()
+    }
+
+    fn is_listed(&self, text: &str, usual: &[&str]) -> bool {
+        text.len() <= 7
+            && (text == "NA" || usual.iter().any(|known| known.eq_ignore_ascii_case(text)))
+            && !self.not_missing.iter().any(|name| name == text)
+    }
+
+    pub fn is_missing_name(&self, text: &str) -> bool {
+        text.is_empty()
+            || self.missing.iter().any(|extra| extra == text)
+            || (self.names_can_be_missing && self.is_listed(text, &MISSING))
+    }
+
+    pub fn is_missing_value(&self, text: &str) -> bool {
+        self.is_missing_name(text)
+            || self.is_listed(text, &MISSING)
+            || self.is_listed(text, &MISSING_UNLESS_CATEGORY)
+    }
+
+    /// `text` as a number, a boolean or a time, or the end of a sentence on why it is not one.
+    pub fn value(&self, text: &str, kind: Kind, notation: Notation) -> Result<f64, &'static str> {
+        let text = text.trim();
+        if self.is_missing_value(text) {
+            return Ok(f64::NAN);
+        }
+        match kind {
+            Kind::Boolean => boolean(text)
+                .map(f64::from)
+                .or_else(|| plain_number(text.as_bytes()).filter(|v| *v == 0.0 || *v == 1.0))
+                .ok_or("is not true or false"),
+            Kind::Time => choose(
+                time::readings(text),
+                notation.date_order.map(|order| order == DateOrder::MonthFirst),
+                "is not a date or a time",
+                "may have the day or the month first; give --date-order dmy or --date-order mdy",
+            ),
+            Kind::Number | Kind::Category => choose(
+                number::readings(text),
+                notation.decimal.map(|mark| mark == DecimalMark::Comma),
+                "is not a number",
+                "may be a fraction or thousands; give --decimal point or --decimal comma",
+            ),
+        }
+    }
+
+    /// The canonical spelling of a category, or `None` if it is missing. It depends on no other
+    /// row, so that a value has the same name in training and in prediction.
+    pub fn name<'a>(&self, text: &'a str, notation: Notation) -> Option<Cow<'a, str>> {
+        if self.is_missing_name(text) {
+            return None;
+        }
+        let respelled = match text.as_bytes()[0] {
+            b'0'..=b'9' | b'-' => {
+                number::canonical(text, notation.decimal).or_else(|| time::canonical(text))
+            }
+            b'T' | b't' if text.eq_ignore_ascii_case("true") => Some("true".into()),
+            b'F' | b'f' if text.eq_ignore_ascii_case("false") => Some("false".into()),
+            _ => None,
+        };
+        Some(respelled.unwrap_or(Cow::Borrowed(text)))
+    }
+}
+
+/// A value under each of two notations.
+type Readings = [Option<f64>; 2];
+
+fn choose(
+    readings: Readings,
+    second: Option<bool>,
+    unreadable: &'static str,
+    ambiguous: &'static str,
+) -> Result<f64, &'static str> {
+    match (second, readings) {
+        (Some(second), _) => readings[usize::from(second)].ok_or(unreadable),
+        (None, [Some(one), Some(other)]) if one != other => Err(ambiguous),
+        (None, [one, other]) => one.or(other).ok_or(unreadable),
+    }
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    let is_any = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    let truth = is_any(&["true", "yes", "t", "y", "on"]);
+    (truth || is_any(&["false", "no", "f", "n", "off"])).then_some(truth)
+}
+
+/// The complaint about a value that [`Spelling::value`] refused.
+pub(crate) fn complaint(column: &str, text: &str, reason: &str) -> String {
+    format!("{} in column {column:?} {reason}", excerpt(text))
+}
+
+/// `text` in quotes, cut to a length that suits a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(40) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

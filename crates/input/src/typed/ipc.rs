@@ -1,0 +1,165 @@
+//! Arrow IPC files and streams, which also hold the batches that could be read only once.
+
+use std::io::{BufWriter, Read};
+
+use arrow_array::RecordBatchReader;
+use arrow_ipc::reader::{FileReader, StreamReader};
+use arrow_ipc::writer::StreamWriter;
+use arrow_ipc::{Message, root_as_message};
+use outgrow_runtime::{Error, ErrorKind, IoContext, Job, MIB, Result};
+
+use super::stream::{self, Batches, Stream};
+use super::{decode, unreadable};
+use crate::file::{Cursor, InputFile};
+use crate::part::Opened;
+
+const MAGIC: &[u8] = b"ARROW1";
+
+/// Copies `batches` to scratch, cut small enough to read back in little memory.
+pub(crate) fn spill(batches: Box<dyn RecordBatchReader + Send>, job: &Job) -> Result<InputFile> {
+    let failed = |cause| {
+        let message = format!("cannot write to {}: {cause}", job.scratch_path().display());
+        Error::new(ErrorKind::Io, message)
+    };
+    let (file, schema) = (job.scratch_file()?, batches.schema());
+    let piece_bytes = (4096 * schema.fields().len() as u64).max(2 * MIB);
+    let _held = job.budget().reserve(2 * piece_bytes, "copying the input to scratch")?;
+    let mut writer = StreamWriter::try_new(BufWriter::new(&file), &schema).map_err(failed)?;
+    for batch in batches {
+        let batch = batch.map_err(|cause| unreadable(stream::NAME, cause))?;
+        stream::check_schema(&schema, &batch, stream::NAME)?;
+        let sizes =
+            batch.columns().iter().map(|c| c.to_data().get_slice_memory_size().unwrap_or(0));
+        let pieces = sizes.sum::<usize>().div_ceil(piece_bytes as usize).max(1);
+        let step = batch.num_rows().div_ceil(pieces).max(1);
+        for start in (0..batch.num_rows()).step_by(step) {
+            job.check_cancelled()?;
+            writer
+                .write(&batch.slice(start, step.min(batch.num_rows() - start)))
+                .map_err(failed)?;
+        }
+    }
+    writer.finish().and_then(|()| writer.flush()).map_err(failed)?;
+    drop(writer);
+    InputFile::spilled(stream::NAME, file)
+}
+
+pub(crate) fn open(file: &InputFile, job: &Job) -> Result<Opened> {
+    let cursor = file.open()?;
+    let is_file = cursor.peek(6).cannot("read", file.path())? == MAGIC;
+    let sizes = decode(&file.name, || measure(&cursor, is_file))?;
+    let reopen = move |cursor: Cursor| -> Result<Box<dyn RecordBatchReader + Send>, _> {
+        Ok::<_, arrow_schema::ArrowError>(match is_file {
+            true => Box::new(FileReader::try_new(cursor, None)?),
+            false => Box::new(StreamReader::try_new(cursor, None)?),
+        })
+    };
+    let batch_memory = sizes.largest_batch.saturating_add(sizes.dictionaries);
+    let purpose = format!("the largest batch of {}", file.name);
+    job.budget().require(batch_memory, &purpose)?;
+    let schema = decode(&file.name, || reopen(cursor))?.schema();
+    let (name, file) = (file.name.clone(), file.clone());
+    let start = Box::new(move || -> Result<Batches> {
+        let cursor = file.open()?;
+        let mut reader = decode(&file.name, || reopen(cursor))?;
+        let (name, bytes_per_row) =
+            (file.name.clone(), file.bytes as f64 / sizes.rows.max(1) as f64);
+        Ok(Box::new(std::iter::from_fn(move || {
+            let batch = decode(&name, || reader.next().transpose()).transpose()?;
+            Some(batch.map(|batch| {
+                let bytes = (batch.num_rows() as f64 * bytes_per_row) as u64;
+                (batch, bytes)
+            }))
+        })))
+    });
+    Stream { name, schema, rows: Some(sizes.rows), batch_memory, start }.open(job)
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sizes {
+    rows: u64,
+    largest_batch: u64,
+    dictionaries: u64,
+}
+
+type Failure = Box<dyn std::error::Error>;
+
+/// Walks the headers of the messages, so that no size in them is trusted unseen.
+fn measure(cursor: &Cursor, is_file: bool) -> Result<Sizes, Failure> {
+    let mut sizes = Sizes::default();
+    if !is_file {
+        let mut position = 0;
+        while position < cursor.end {
+            let Some(end) = sizes.add_message(cursor.at(position))? else { break };
+            position = end;
+        }
+        return Ok(sizes);
+    }
+    let tail = cursor.end.checked_sub(10).ok_or("it is cut short")?;
+    let length = arrow_ipc::reader::read_footer_length(read_array(&mut cursor.at(tail))?)? as u64;
+    let footer =
+        cursor.at(tail.checked_sub(length).ok_or("its footer is damaged")?).peek(length)?;
+    let footer = arrow_ipc::root_as_footer(&footer).map_err(|cause| cause.to_string())?;
+    for block in [footer.dictionaries(), footer.recordBatches()].into_iter().flatten().flatten() {
+        let start = block.offset() as u64;
+        let end = sizes.add_message(cursor.at(start))?.ok_or("its footer is damaged")?;
+        let stated = i128::from(block.bodyLength()) + i128::from(block.metaDataLength());
+        if block.bodyLength() < 0 || stated != i128::from(end - start) {
+            return Err("its footer is damaged".into());
+        }
+    }
+    Ok(sizes)
+}
+
+fn read_array<const N: usize>(cursor: &mut Cursor) -> std::io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    cursor.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl Sizes {
+    /// Counts the message at `cursor` and returns where it ends, or `None` at the end of a stream.
+    fn add_message(&mut self, mut cursor: Cursor) -> Result<Option<u64>, Failure> {
+        let mut length = u32::from_le_bytes(read_array(&mut cursor)?);
+        if length == u32::MAX {
+            length = u32::from_le_bytes(read_array(&mut cursor)?);
+        }
+        if length == 0 {
+            return Ok(None);
+        }
+        if u64::from(length) > 64 * MIB {
+            return Err("it is not Arrow IPC, or is damaged".into());
+        }
+        let header = cursor.peek(length.into())?;
+        let message = root_as_message(&header).map_err(|cause| cause.to_string())?;
+        let body = cursor.at(cursor.position + u64::from(length));
+        let end = body.position.saturating_add(message.bodyLength() as u64);
+        if end > cursor.end {
+            return Err("it is cut short".into());
+        }
+        let memory = decoded_size(&message, &body)?;
+        match message.header_as_record_batch() {
+            Some(batch) => {
+                self.rows = self.rows.saturating_add(batch.length() as u64);
+                self.largest_batch = self.largest_batch.max(memory);
+            }
+            None => self.dictionaries = self.dictionaries.saturating_add(memory),
+        }
+        Ok(Some(end))
+    }
+}
+
+fn decoded_size(message: &Message<'_>, body: &Cursor) -> Result<u64, Failure> {
+    let batch =
+        message.header_as_record_batch().or_else(|| message.header_as_dictionary_batch()?.data());
+    let mut bytes = message.bodyLength() as u64;
+    let compressed = batch.filter(|batch| batch.compression().is_some());
+    // Each compressed buffer begins with its plain length, or -1 if it is stored plain.
+    for buffer in compressed.and_then(|batch| batch.buffers()).into_iter().flatten() {
+        if buffer.length() >= 8 {
+            let mut start = body.at(body.position.saturating_add(buffer.offset() as u64));
+            bytes = bytes.saturating_add(i64::from_le_bytes(read_array(&mut start)?).max(0) as u64);
+        }
+    }
+    Ok(bytes.min(1 << 60))
+}

@@ -1,0 +1,31 @@
+//! Sources that state their types: Parquet, Arrow IPC and batches in memory.
+
+pub(crate) mod convert;
+mod flatten;
+pub(crate) mod ipc;
+mod pages;
+pub(crate) mod parquet;
+mod row_group;
+pub(crate) mod stream;
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use outgrow_runtime::{Error, Result};
+
+/// Runs a library's decoder, which may fail or panic on a damaged file.
+fn decode<T, E: Display>(name: &str, work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(cause)) => Err(unreadable(name, cause)),
+        Err(panic) => {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let cause = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+            Err(unreadable(name, format!("it is damaged ({cause})")))
+        }
+    }
+}
+
+fn unreadable(name: &str, cause: impl Display) -> Error {
+    Error::input(format!("cannot read {name}: {cause}"))
+}

@@ -1,0 +1,210 @@
+//! Writing a table of results.
+
+mod lines;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use arrow_array::RecordBatch;
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_ipc::writer::FileWriter;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use outgrow_runtime::{AtomicFile, Error, ErrorKind, IoContext, Job, MIB, Reservation, Result};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use rayon::prelude::*;
+
+use self::lines::Style;
+use crate::Format;
+
+/// The Arrow bytes that are encoded at a time. Text can be several times as large.
+const PIECE_BYTES: usize = 512 << 10;
+/// A Parquet row group ends when it takes this much memory.
+const ROW_GROUP_BYTES: usize = 4 << 20;
+
+/// Writes batches to standard output, or to a file that appears only when it is complete.
+pub struct Writer {
+    state: State,
+    format: Format,
+    /// That of the first batch, to which later ones are cast.
+    schema: Option<SchemaRef>,
+    path: PathBuf,
+    job: Job,
+    _held: Reservation,
+}
+
+enum State {
+    Stdout,
+    /// A text file, or a typed one before its first batch.
+    Plain(AtomicFile),
+    Parquet(Box<ArrowWriter<AtomicFile>>),
+    Arrow(Box<FileWriter<AtomicFile>>),
+}
+
+impl Writer {
+    /// The memory that a writer reserves.
+    pub const MEMORY: u64 = 8 * MIB;
+
+    /// Starts CSV on standard output, or a file in the format that `path` ends in.
+    pub fn create(path: Option<&Path>, job: &Job) -> Result<Self> {
+        let _held = job.budget().reserve(Self::MEMORY, "writing the output")?;
+        let (state, format, path) = match path.filter(|path| *path != Path::new("-")) {
+            None => (State::Stdout, Format::Csv, Path::new("standard output")),
+            Some(path) => {
+                let format = path.extension().and_then(|end| Format::named(end.to_str()?));
+                let format =
+                    format.filter(|format| *format != Format::LibSvm).ok_or_else(|| {
+                        let path = path.display();
+                        Error::usage(format!(
+                            "{path} must end in .csv, .tsv, .parquet, .jsonl or .arrow"
+                        ))
+                    })?;
+                (State::Plain(AtomicFile::create(path)?), format, path)
+            }
+        };
+        Ok(Self { state, format, schema: None, path: path.to_owned(), job: job.clone(), _held })
+    }
+
+    /// Adds rows. The first batch fixes the columns, and may be empty.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        if self.schema.is_none() {
+            self.begin(batch.schema_ref())?;
+        }
+        let sizes =
+            batch.columns().iter().map(|c| c.to_data().get_slice_memory_size().unwrap_or(0));
+        let mut bytes: usize = sizes.sum();
+        if self.format == Format::Json {
+            let names = batch.schema_ref().fields().iter().map(|field| field.name().len());
+            bytes += batch.num_rows() * names.sum::<usize>() / 4;
+        }
+        let step = batch.num_rows().div_ceil(bytes.div_ceil(PIECE_BYTES).max(1)).max(1);
+        for start in (0..batch.num_rows()).step_by(step) {
+            self.job.check_cancelled()?;
+            self.write_piece(&batch.slice(start, step.min(batch.num_rows() - start)))?;
+        }
+        Ok(())
+    }
+
+    /// Completes the output. A file that is dropped without this is discarded.
+    pub fn finish(mut self) -> Result<()> {
+        if self.schema.is_none() {
+            self.begin(&Schema::empty())?;
+        }
+        let path = &self.path;
+        match self.state {
+            State::Stdout => closed_or_failed(io::stdout().flush(), path),
+            State::Plain(file) => file.commit(),
+            State::Parquet(writer) => failed(writer.into_inner(), path)?.commit(),
+            State::Arrow(writer) => failed(writer.into_inner(), path)?.commit(),
+        }
+    }
+
+    fn style(&self) -> Option<Style> {
+        match self.format {
+            Format::Csv => Some(Style::Delimited(b',')),
+            Format::Tsv => Some(Style::Delimited(b'\t')),
+            Format::Json => Some(Style::Json),
+            _ => None,
+        }
+    }
+
+    fn begin(&mut self, first: &Schema) -> Result<()> {
+        let field = |field: &Field| match field.data_type() {
+            // An Arrow file allows one dictionary for a column, and batches bring their own.
+            DataType::Dictionary(_, values) => Field::new(field.name(), (**values).clone(), true),
+            DataType::Null => Field::new(field.name(), DataType::Utf8, true),
+            _ => field.clone().with_nullable(true),
+        };
+        let fields: Vec<Field> = first.fields().iter().map(|each| field(each)).collect();
+        let schema = SchemaRef::new(Schema::new(fields));
+        self.schema = Some(schema.clone());
+        if let Some(style) = self.style() {
+            return self.put(&style.header(&schema));
+        }
+        let State::Plain(file) = std::mem::replace(&mut self.state, State::Stdout) else {
+            unreachable!("typed output goes to a file, which is begun once");
+        };
+        self.state = if self.format == Format::Arrow {
+            State::Arrow(Box::new(failed(FileWriter::try_new(file, &schema), &self.path)?))
+        } else {
+            // Dictionaries and page indexes would cost memory for each column and each page.
+            let properties = WriterProperties::builder()
+                .set_compression(Compression::SNAPPY)
+                .set_dictionary_enabled(false)
+                .set_statistics_enabled(EnabledStatistics::Chunk)
+                .set_offset_index_disabled(true);
+            let writer = ArrowWriter::try_new(file, schema, Some(properties.build()));
+            State::Parquet(Box::new(failed(writer, &self.path)?))
+        };
+        Ok(())
+    }
+
+    fn write_piece(&mut self, piece: &RecordBatch) -> Result<()> {
+        if let Some(style) = self.style() {
+            let rows = piece.num_rows();
+            let step = rows.div_ceil(self.job.threads()).max(64);
+            let format = |start: usize| style.lines(&piece.slice(start, step.min(rows - start)));
+            let texts: Vec<_> =
+                self.job.install(|| (0..rows).into_par_iter().step_by(step).map(format).collect());
+            return texts.into_iter().try_for_each(|text| self.put(&failed(text, &self.path)?));
+        }
+        let piece = self.conform(piece)?;
+        match &mut self.state {
+            State::Parquet(writer) => {
+                failed(writer.write(&piece), &self.path)?;
+                let is_full = writer.in_progress_size() >= ROW_GROUP_BYTES;
+                if is_full { failed(writer.flush(), &self.path) } else { Ok(()) }
+            }
+            State::Arrow(writer) => failed(writer.write(&piece), &self.path),
+            _ => Err(Error::usage("the output has already failed")),
+        }
+    }
+
+    /// Casts `piece` to the types of the first batch, where that loses nothing.
+    fn conform(&self, piece: &RecordBatch) -> Result<RecordBatch> {
+        let schema = self.schema.clone().unwrap_or_else(|| piece.schema());
+        let strict = CastOptions { safe: false, ..CastOptions::default() };
+        let mut columns = Vec::new();
+        for (field, column) in schema.fields().iter().zip(piece.columns()) {
+            let (wanted, found) = (field.data_type(), column.data_type());
+            let is_exact = |cast: &arrow_array::ArrayRef| {
+                wanted == found
+                    || *wanted == DataType::Utf8
+                    || column.logical_null_count() == column.len()
+                    || cast_with_options(cast, found, &strict)
+                        .is_ok_and(|back| back.as_ref() == column.as_ref())
+            };
+            let cast = cast_with_options(column, wanted, &strict).ok().filter(is_exact);
+            columns.push(cast.ok_or_else(|| {
+                Error::input(format!(
+                    "column {:?} is {wanted} in the first rows and {found} later, which {} cannot \
+                     hold; write CSV instead",
+                    field.name(),
+                    self.path.display()
+                ))
+            })?);
+        }
+        failed(RecordBatch::try_new(schema, columns), &self.path)
+    }
+
+    fn put(&mut self, text: &[u8]) -> Result<()> {
+        match &mut self.state {
+            State::Plain(file) => file.write_all(text).cannot("write", &self.path),
+            _ => closed_or_failed(io::stdout().write_all(text), &self.path),
+        }
+    }
+}
+
+fn closed_or_failed(outcome: io::Result<()>, path: &Path) -> Result<()> {
+    match outcome {
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {
+            Err(Error::new(ErrorKind::Cancelled, "standard output was closed"))
+        }
+        outcome => outcome.cannot("write to", path),
+    }
+}
+
+fn failed<T>(outcome: Result<T, impl std::fmt::Display>, path: &Path) -> Result<T> {
+    outcome.map_err(|cause| io::Error::other(cause.to_string())).cannot("write", path)
+}
