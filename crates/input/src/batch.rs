@@ -122,7 +122,7 @@ impl Values {
 /// The names in one column of a batch, each in its canonical spelling.
 #[derive(Debug, Clone)]
 pub struct TextValues {
-    pub(crate) names: StringArray,
+    pub(crate) names: Arc<StringArray>,
     /// Each row's index in `names`, where one past the end is missing. Without them, `names` has
     /// an entry for each row.
     pub(crate) keys: Option<ScalarBuffer<u32>>,
@@ -149,6 +149,6 @@ impl TextValues {
         let original = arrow_select::take::take(&self.original, &indices, None)
             .expect("the kept rows are rows of the batch");
         let names = kept.iter().map(|row| self.get(*row as usize)).collect();
-        Self { names, keys: None, original }
+        Self { names: Arc::new(names), keys: None, original }
     }
 }

@@ -61,6 +61,15 @@ pub enum OnBadRow {
     Skip,
 }
 
+/// What to do with a row of delimited text whose cells are all empty, such as `,,,`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EmptyRows {
+    /// It is a row of missing values. This is the default, so that predictions stay in line.
+    Keep,
+    /// It is a blank line, as a spreadsheet writes one.
+    Skip,
+}
+
 /// How to read the input. What is unset is detected.
 #[derive(Debug, Clone, Default)]
 pub struct ReadOptions {
@@ -84,6 +93,8 @@ pub struct ReadOptions {
     pub not_missing: Option<Vec<String>>,
     /// Columns that hold numbers, whatever else is found in them.
     pub numeric: Option<Vec<String>>,
+    /// What to do with a row whose cells are all empty.
+    pub empty_rows: Option<EmptyRows>,
     /// What to do with a row that cannot be read.
     pub on_bad_row: Option<OnBadRow>,
 }
@@ -101,6 +112,7 @@ impl ReadOptions {
         ("missing", "A,B", "More spellings of a missing value in text"),
         ("not-missing", "A,B", "Spellings such as NA that are names, not missing values"),
         ("numeric", "A,B", "Columns to read as numbers; any other value makes a bad row"),
+        ("empty-rows", "keep|skip", "Whether a line of empty cells is a row of missing values"),
         ("on-bad-row", "error|skip", "Stop at a row that cannot be read, or drop and count it"),
     ];
 
@@ -139,6 +151,9 @@ impl ReadOptions {
             ("missing", _) => self.missing = list(),
             ("not-missing", _) => self.not_missing = list(),
             ("numeric", _) => self.numeric = list(),
+            ("empty-rows", "keep") => self.empty_rows = Some(EmptyRows::Keep),
+            ("empty-rows", "skip") => self.empty_rows = Some(EmptyRows::Skip),
+            ("empty-rows", _) => return Err(refuse("keep or skip")),
             ("on-bad-row", "error") => self.on_bad_row = Some(OnBadRow::Error),
             ("on-bad-row", "skip") => self.on_bad_row = Some(OnBadRow::Skip),
             ("on-bad-row", _) => return Err(refuse("error or skip")),

@@ -24,6 +24,16 @@ pub(crate) struct Found {
 }
 
 impl Found {
+    /// Whether some value can be read in two ways, even with the notation that was `asked` for.
+    pub fn is_unsettled(&self, asked: Notation) -> bool {
+        let notation = asked.or(self.notation);
+        self.ambiguous
+            && match self.kind {
+                Some(Kind::Time) => notation.date_order.is_none(),
+                _ => notation.decimal.is_none(),
+            }
+    }
+
     pub fn declared(name: String, kind: Option<Kind>) -> Self {
         let notation = Notation::default();
         Self { name, kind, declared: true, sparse: false, notation, ambiguous: false }
@@ -113,9 +123,9 @@ pub(crate) trait Reader: Send + Sync {
         false
     }
 
-    /// The columns as all the rows show them, if that may differ from what was reported.
-    fn survey(&mut self, _memory: u64, _job: &Job) -> Result<Option<Vec<Found>>> {
-        Ok(None)
+    /// The `guessed` columns as all the rows show them.
+    fn survey(&mut self, guessed: &[Found], _memory: u64, _job: &Job) -> Result<Vec<Found>> {
+        Ok(guessed.to_vec())
     }
 }
 

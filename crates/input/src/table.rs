@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use outgrow_runtime::{Error, Job, MIB, Reservation, Result, did_you_mean};
+use outgrow_runtime::{Error, Job, Reservation, Result, did_you_mean};
 
 use crate::part::{Found, Part};
 use crate::scan::{self, Scan, Sink};
@@ -105,7 +105,7 @@ impl Table {
         self.parts.iter().filter_map(|part| part.file.as_ref()?.fingerprint().cloned()).collect()
     }
 
-    /// The least `memory` that [`scan`](Self::scan) accepts. More is faster.
+    /// The least `memory` in which [`scan`](Self::scan) works. Given less, it reserves this much.
     pub fn smallest_scan_memory(&self, wanted: &[Wanted]) -> u64 {
         let readers = self.parts.iter().map(|part| part.reader.smallest_memory(wanted));
         readers.max().unwrap_or(0) + scan::overhead(wanted)
@@ -141,10 +141,10 @@ impl Table {
             return outcome.map(Some);
         }
         // Looking at everything now means that there is no second restart.
-        for part in &mut self.parts {
-            if let Some(columns) = part.reader.survey(memory.max(4 * MIB), job)?
-                && *columns != *part.columns
-            {
+        let held = self.reserve_for_scan(wanted, memory, job)?;
+        for part in self.parts.iter_mut().filter(|part| part.reader.is_guessing()) {
+            let columns = job.install(|| part.reader.survey(&part.columns, held.bytes(), job))?;
+            if *columns != *part.columns {
                 part.columns = columns.into();
             }
         }
@@ -164,12 +164,15 @@ impl Table {
     fn run(&self, scan: &mut Scan<'_>, memory: u64, sink: &mut Sink<'_>) -> Result<ScanSummary> {
         let (wanted, job) = (scan.wanted, scan.job);
         self.check_present(wanted)?;
-        let smallest = self.smallest_scan_memory(wanted);
-        let memory = memory.min(job.budget().available()).max(smallest);
-        let _held = job.budget().reserve(memory, "reading the input")?;
-        let memory = memory - scan::overhead(wanted);
+        let held = self.reserve_for_scan(wanted, memory, job)?;
+        let memory = held.bytes() - scan::overhead(wanted);
         job.install(|| self.parts.iter().try_for_each(|part| scan.read(part, memory, sink)))?;
         Ok(scan.finish())
+    }
+
+    fn reserve_for_scan(&self, wanted: &[Wanted], memory: u64, job: &Job) -> Result<Reservation> {
+        let memory = memory.min(job.budget().available()).max(self.smallest_scan_memory(wanted));
+        job.budget().reserve(memory, "reading the input")
     }
 
     fn check_present(&self, wanted: &[Wanted]) -> Result<()> {

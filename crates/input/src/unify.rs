@@ -58,7 +58,20 @@ pub(crate) fn unify(parts: &[Part], options: &ReadOptions, job: &Job) -> Result<
         column.kind = claims.kind(&column.name, job)?;
         unified.notations.push(Notation::consensus(claims.notations.iter().copied()));
     }
+    unified.sort_sparse_columns();
     Ok(unified)
+}
+
+impl Unified {
+    /// Puts LibSVM features last and by index, so that their order does not depend on which file has them first.
+    fn sort_sparse_columns(&mut self) {
+        let mut pairs: Vec<_> = self.columns.drain(..).zip(self.notations.drain(..)).collect();
+        fn rank(column: &ColumnInfo) -> Option<(usize, &str)> {
+            column.sparse.then_some((column.name.len(), &column.name))
+        }
+        pairs.sort_by(|one, other| rank(&one.0).cmp(&rank(&other.0)));
+        (self.columns, self.notations) = pairs.into_iter().unzip();
+    }
 }
 
 fn partition_columns(part: &Part) -> Vec<Found> {

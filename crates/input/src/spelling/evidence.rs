@@ -1,8 +1,10 @@
 //! Inferring a column's kind and notation from its text. The order of values does not matter.
 
+use outgrow_runtime::Job;
+
 use super::{Notation, Readings, Spelling, excerpt, number, time};
 use crate::part::Found;
-use crate::{DateOrder, DecimalMark, Kind};
+use crate::{DateOrder, DecimalMark, Kind, ReadOptions};
 
 /// What the values seen so far allow a column to be.
 #[derive(Debug, Clone, Default)]
@@ -12,6 +14,8 @@ pub(crate) struct Evidence {
     time: Trial,
     not_boolean: bool,
     numbers: u64,
+    /// Whether any number has a comma in it.
+    has_commas: bool,
     /// The earliest value that is not a number, and its line.
     first_stray: Option<(u64, String)>,
 }
@@ -57,6 +61,7 @@ impl Evidence {
         let readings = number::readings(text);
         self.number.add(readings);
         if readings != [None; 2] {
+            self.has_commas |= text.contains(',');
             self.numbers += 1;
             (self.not_boolean, self.time.failed) = (true, [true; 2]);
             return;
@@ -80,6 +85,7 @@ impl Evidence {
     pub fn merge(&mut self, later: Self) {
         self.values += later.values;
         self.numbers += later.numbers;
+        self.has_commas |= later.has_commas;
         self.number.merge(later.number);
         self.time.merge(later.time);
         self.not_boolean |= later.not_boolean;
@@ -96,19 +102,31 @@ impl Evidence {
         })
     }
 
-    /// Why a column of mostly numbers is read as categories.
-    pub fn doubt(&self, name: &str, file: &str, unit: &str) -> Option<String> {
-        if self.kind() != Some(Kind::Category) || self.numbers * 2 <= self.values {
-            return None;
+    pub fn has_commas(&self) -> bool {
+        self.has_commas
+    }
+
+    /// Says why a column of mostly numbers is read as categories.
+    pub fn warn_if_nearly_numeric(
+        &self,
+        name: &str,
+        file: &str,
+        unit: &str,
+        options: &ReadOptions,
+        job: &Job,
+    ) {
+        let is_forced = options.numeric.iter().flatten().any(|forced| forced == name);
+        if is_forced || self.kind() != Some(Kind::Category) || self.numbers * 2 <= self.values {
+            return;
         }
         let cause = match &self.first_stray {
             Some((line, text)) => format!("{file}, {unit} {line} has {text}"),
             None => format!("{file} mixes decimal points and decimal commas"),
         };
-        Some(format!(
+        job.warn(&format!(
             "column {name:?} is mostly numbers but is read as categories, because {cause}; \
              see --missing and --numeric"
-        ))
+        ));
     }
 
     pub fn into_column(self, name: String) -> Found {

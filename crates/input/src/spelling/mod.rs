@@ -71,6 +71,11 @@ impl Spelling {
         }
     }
 
+    /// JSON has `null`, so its strings are names unless the user says otherwise.
+    pub fn of_json(options: &ReadOptions) -> Self {
+        Self { names_can_be_missing: false, ..Self::of_text(options) }
+    }
+
     /// Whether something that looks like a number may stand for missing.
     pub fn has_extras(&self) -> bool {
         !self.missing.is_empty()
@@ -78,6 +83,7 @@ impl Spelling {
 
     fn is_listed(&self, text: &str, usual: &[&str]) -> bool {
         text.len() <= 7
+            && !text.ends_with(|last: char| last.is_ascii_digit())
             && (text == "NA" || usual.iter().any(|known| known.eq_ignore_ascii_case(text)))
             && !self.not_missing.iter().any(|name| name == text)
     }

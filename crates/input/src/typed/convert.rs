@@ -202,5 +202,5 @@ fn names(
     } else {
         texts.iter().map(|text| spelling.name(text?, notation)).collect()
     };
-    Ok(TextValues { names, keys, original: Arc::clone(array) })
+    Ok(TextValues { names: Arc::new(names), keys, original: Arc::clone(array) })
 }

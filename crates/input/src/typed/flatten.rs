@@ -12,7 +12,7 @@ use outgrow_runtime::{Error, Job, Result};
 use super::convert::{convert, kind_of};
 use crate::part::{Faults, Found, Request};
 use crate::spelling::Spelling;
-use crate::{Kind, MAX_LIST_LENGTH, MAX_NESTING, Values};
+use crate::{Kind, MAX_NESTING, Values};
 
 /// A field that gives columns: a flat one, or a list of numbers.
 #[derive(Debug, Clone)]
@@ -101,15 +101,12 @@ pub(super) fn columns(leaves: &[Leaf], source: &str) -> Result<Vec<Found>> {
     for Leaf { name, kind, shape, .. } in leaves {
         match *shape {
             Shape::Flat => columns.push(Found::declared(name.clone(), *kind)),
-            Shape::Fixed(width) | Shape::Ragged(width) if width > MAX_LIST_LENGTH => {
-                return Err(Error::input(format!(
-                    "{source}: column {name:?} has a list of {width} values; \
-                     the limit is {MAX_LIST_LENGTH}"
-                )));
+            Shape::Fixed(width) | Shape::Ragged(width) => {
+                crate::check_list_length(source, name, width)?;
+                columns.extend(
+                    (0..width.max(1)).map(|at| Found::declared(format!("{name}[{at}]"), *kind)),
+                );
             }
-            Shape::Fixed(width) | Shape::Ragged(width) => columns.extend(
-                (0..width.max(1)).map(|at| Found::declared(format!("{name}[{at}]"), *kind)),
-            ),
         }
     }
     let mut names = HashSet::default();
