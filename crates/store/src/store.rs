@@ -1,11 +1,14 @@
 //! An open store.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use outgrow_runtime::{Reservation, ScratchDir};
 use outgrow_schema::Schema;
 
 use crate::Binning;
 use crate::columns::{ColumnId, Columns};
+use crate::disk::{Manifest, Segment};
 
 /// One consistent version of a store, open for reading.
 #[derive(Debug)]
@@ -29,6 +32,13 @@ pub struct Store {
     pub group: Option<Grouping>,
     /// A hash of the schema, the binning and every cell. Equal input gives an equal hash.
     pub content_hash: u64,
+    pub(crate) manifest: Manifest,
+    pub(crate) segments: Vec<Segment>,
+    pub(crate) folder: PathBuf,
+    /// Removes the folder of a temporary store.
+    pub(crate) scratch: Option<ScratchDir>,
+    /// Covers the schema, the cuts and the manifest.
+    pub(crate) _memory: Reservation,
 }
 
 /// The stored form of one feature.

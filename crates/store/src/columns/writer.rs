@@ -52,6 +52,13 @@ impl ColumnWriter {
         Ok(())
     }
 
+    /// Writes all of `chunk` at once, given as it lies in the file, padding included.
+    pub fn write_chunk(&self, chunk: usize, bytes: &[u8]) -> Result<()> {
+        let span = self.target.span(chunk, 0..self.target.encodings().len());
+        assert_eq!(bytes.len() as u64, span.end - span.start);
+        self.target.file.write_all_at(bytes, span.start).cannot("write", self.target.path())
+    }
+
     /// Makes what was written durable.
     pub fn sync(&self) -> Result<()> {
         self.target.file.sync_all().cannot("write", self.target.path())

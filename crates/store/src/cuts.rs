@@ -1,0 +1,231 @@
+//! Where the bins of a numeric column begin and end.
+
+use std::ops::Range;
+
+/// One bin in this many is kept back from the even split, to resolve the two tails.
+const TAIL_SHARE: usize = 32;
+
+/// The cuts that divide `sorted_sample` into at most `bins` bins. NaN is ignored.
+///
+/// While there are enough bins, each value has its own. Otherwise heavy values have their own,
+/// the rest share bins of equal weight, and the remaining bins halve the two tails.
+pub fn choose_cuts(sorted_sample: &[f64], bins: usize) -> Vec<f64> {
+    let mut tally = Tally::default();
+    sorted_sample.iter().filter(|value| !value.is_nan()).for_each(|value| tally.push(*value, 1));
+    tally.cuts(bins)
+}
+
+/// Rising distinct values, with how often each was seen.
+#[derive(Debug, Default)]
+pub(crate) struct Tally {
+    values: Vec<f64>,
+    /// The weight of the values up to and including each.
+    totals: Vec<u64>,
+}
+
+impl Tally {
+    pub fn with_capacity(values: usize) -> Self {
+        Self { values: Vec::with_capacity(values), totals: Vec::with_capacity(values) }
+    }
+
+    /// Adds `count` copies of a value that is not below any added so far.
+    #[inline]
+    pub fn push(&mut self, value: f64, count: u64) {
+        match self.totals.last_mut() {
+            Some(total) if self.values.last() == Some(&value) => *total += count,
+            last => {
+                let total = last.map_or(0, |total| *total) + count;
+                self.values.push(value + 0.0);
+                self.totals.push(total);
+            }
+        }
+    }
+
+    fn weight(&self) -> u64 {
+        self.before(self.values.len())
+    }
+
+    pub fn cuts(&self, bins: usize) -> Vec<f64> {
+        let bins = bins.clamp(1, 255);
+        let starts = if self.values.len() <= bins {
+            (1..self.values.len()).collect()
+        } else {
+            self.bin_starts(bins)
+        };
+        let cut = |start: usize| cut_between(self.values[start - 1], self.values[start]);
+        starts.into_iter().filter_map(cut).collect()
+    }
+
+    /// Cuts that include `given`, of which there are at most 254, and as many new ones as fit.
+    pub fn cuts_including(&self, given: &[f64], bins: usize) -> Vec<f64> {
+        let rank = |cut: &f64| self.values.partition_point(|value| value <= cut);
+        let taken: Vec<usize> = given.iter().map(rank).collect();
+        let unlike_given = |mut cuts: Vec<f64>| {
+            cuts.retain(|cut| taken.binary_search(&rank(cut)).is_err());
+            cuts
+        };
+        let room = (bins - 1).saturating_sub(given.len());
+        let mut cuts = unlike_given(self.cuts(bins));
+        if cuts.len() > room {
+            cuts = unlike_given(self.cuts(room + 1));
+        }
+        cuts.extend(given);
+        cuts.sort_by(f64::total_cmp);
+        cuts
+    }
+
+    fn before(&self, index: usize) -> u64 {
+        index.checked_sub(1).map_or(0, |last| self.totals[last])
+    }
+
+    fn weight_of(&self, span: &Range<usize>) -> u64 {
+        self.before(span.end) - self.before(span.start)
+    }
+
+    /// The index of the first value of every bin but the first. There are more values than bins.
+    fn bin_starts(&self, bins: usize) -> Vec<usize> {
+        let even_bins = bins - bins / TAIL_SHARE;
+        let edges = self.edges_of_heavy_values(even_bins);
+        let spans: Vec<Range<usize>> = edges.windows(2).map(|pair| pair[0]..pair[1]).collect();
+        let mut shares = vec![1; spans.len()];
+        for _ in spans.len()..even_bins {
+            let load =
+                |index: &usize| self.weight_of(&spans[*index]) as f64 / shares[*index] as f64;
+            let divisible = (0..spans.len()).filter(|index| shares[*index] < spans[*index].len());
+            if let Some(fullest) = divisible.max_by(|a, b| load(a).total_cmp(&load(b))) {
+                shares[fullest] += 1;
+            }
+        }
+        let mut edges = vec![0];
+        for (mut span, share) in spans.into_iter().zip(shares) {
+            for parts in (2..=share).rev() {
+                span.start = self.first_part_end(&span, parts);
+                edges.push(span.start);
+            }
+            edges.push(span.end);
+        }
+        while edges.len() <= bins {
+            let upper = edges.len() % 2 == 0;
+            let mut divisible = (1..edges.len()).filter(|end| edges[*end] - edges[end - 1] > 1);
+            let Some(end) = (if upper { divisible.next_back() } else { divisible.next() }) else {
+                break;
+            };
+            edges.insert(end, self.first_part_end(&(edges[end - 1]..edges[end]), 2));
+        }
+        edges[1..edges.len() - 1].to_vec()
+    }
+
+    /// Both ends, and both sides of each value that would fill a bin alone.
+    fn edges_of_heavy_values(&self, bins: usize) -> Vec<usize> {
+        let count = |index: usize| self.weight_of(&(index..index + 1));
+        let mut repeated: Vec<usize> = (0..self.values.len()).filter(|at| count(*at) > 1).collect();
+        let heaviest_first = |index: &usize| (std::cmp::Reverse(count(*index)), *index);
+        if repeated.len() > bins {
+            repeated.select_nth_unstable_by_key(bins, heaviest_first);
+            repeated.truncate(bins);
+        }
+        repeated.sort_unstable_by_key(heaviest_first);
+        let (mut edges, mut light_weight) = (vec![0, self.values.len()], self.weight());
+        for (taken, index) in repeated.into_iter().enumerate() {
+            let sides: Vec<usize> =
+                [index, index + 1].into_iter().filter(|side| !edges.contains(side)).collect();
+            let is_heavy = count(index) * (bins - taken) as u64 >= light_weight;
+            if !is_heavy || edges.len() + sides.len() > bins + 1 {
+                break;
+            }
+            light_weight -= count(index);
+            edges.extend(sides);
+        }
+        edges.sort_unstable();
+        edges
+    }
+
+    /// Where the first of `parts` equal parts of `span` ends, leaving a value for each other.
+    fn first_part_end(&self, span: &Range<usize>, parts: usize) -> usize {
+        let target = self.before(span.start) as f64 + self.weight_of(span) as f64 / parts as f64;
+        let short = self.totals.partition_point(|total| (*total as f64) < target);
+        let overshoots = self.totals[short] as f64 - target > target - self.before(short) as f64;
+        (short + usize::from(!overshoots)).clamp(span.start + 1, span.end + 1 - parts)
+    }
+}
+
+/// A finite `cut` with `low <= cut < high`, near the middle. It is an `f32` if one fits, so that
+/// formats with `f32` thresholds hold it exactly.
+fn cut_between(low: f64, high: f64) -> Option<f64> {
+    let finite = |value: f64| if value.is_finite() { value } else { value.signum() * 1e38 };
+    let middle = finite(low).midpoint(finite(high));
+    let near = middle as f32;
+    let narrow = [near, near.next_down(), near.next_up(), f32::MAX, f32::MIN].map(f64::from);
+    let mut candidates = narrow.into_iter().chain([middle, low, high.next_down()]);
+    candidates.find(|cut| cut.is_finite() && low <= *cut && *cut < high).map(|cut| cut + 0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use outgrow_runtime::hash;
+
+    use super::*;
+    use crate::Binning;
+
+    fn rows_per_bin(sorted: &[f64], bins: usize) -> Vec<usize> {
+        let binning = Binning::Cuts(choose_cuts(sorted, bins));
+        let mut rows = vec![0; binning.bins() - 1];
+        sorted.iter().for_each(|value| rows[binning.bin(*value) as usize - 1] += 1);
+        rows
+    }
+
+    #[test]
+    fn few_values_each_get_a_bin() {
+        assert_eq!(choose_cuts(&[-0.0, 0.0, 1.0, 1.0, 4.0], 255), [0.5, 2.5]);
+        assert_eq!(choose_cuts(&[3.0, 3.0, f64::NAN], 255), [0.0; 0]);
+        let close = [1.0, 1.0f64.next_up(), f64::from(1.0f32.next_up())];
+        let far = [f64::NEG_INFINITY, -1e300, -1e-320, 0.0, 1e300, f64::MAX, f64::INFINITY];
+        assert_eq!(rows_per_bin(&close, 255), [1; 3]);
+        assert_eq!(rows_per_bin(&far, 255), [1; 7]);
+    }
+
+    #[test]
+    fn a_cut_is_an_f32_if_one_fits() {
+        assert_eq!(choose_cuts(&[0.1, 0.2], 2), [f64::from(0.15f32)]);
+        let seconds = [1_700_000_001.0, 1_700_000_002.0];
+        assert_eq!(choose_cuts(&seconds, 2), [1_700_000_001.5]);
+    }
+
+    #[test]
+    fn bins_are_even_with_finer_tails() {
+        let rows = rows_per_bin(&Vec::from_iter((0..24_800).map(f64::from)), 255);
+        assert_eq!(rows.len(), 255);
+        assert!(rows[5..250].iter().all(|rows| *rows == 100), "{rows:?}");
+        assert!(rows[0] <= 13 && rows[254] <= 13, "{rows:?}");
+    }
+
+    #[test]
+    fn a_heavy_value_takes_one_bin_and_leaves_the_rest() {
+        let values = Vec::from_iter((0..100_000).map(|row| f64::from((row - 99_000).max(0))));
+        let rows = rows_per_bin(&values, 255);
+        assert_eq!((rows.len(), rows[0]), (255, 99_001));
+        assert!(rows[1..].iter().all(|rows| *rows <= 5));
+    }
+
+    #[test]
+    fn any_weights_fill_every_bin() {
+        for seed in 0..300 {
+            let draw = |index: u64| hash::keyed(hash::mix(seed), index);
+            let (distinct, bins) = (1 + draw(0) % 600, 2 + draw(1) as usize % 254);
+            let copies = |value: u64| 1 << (draw(value + 2) % (1 + seed % 8));
+            let values: Vec<f64> =
+                (0..distinct).flat_map(|value| vec![value as f64; copies(value)]).collect();
+            let rows = rows_per_bin(&values, bins);
+            assert_eq!(rows.len(), bins.min(distinct as usize), "seed {seed}");
+            assert!(!rows.contains(&0), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn given_cuts_stay() {
+        let mut tally = Tally::default();
+        (0..1000).for_each(|value| tally.push(f64::from(value), 1));
+        assert_eq!(tally.cuts_including(&[-5.0, 7.25], 4), [-5.0, 7.25, 499.5]);
+        assert_eq!(tally.cuts_including(&[1.0, 2.0, 3.0], 2), [1.0, 2.0, 3.0]);
+    }
+}

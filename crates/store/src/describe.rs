@@ -1,0 +1,111 @@
+//! What is in a store or a table, column by column.
+
+use outgrow_input::Table;
+use outgrow_runtime::{Job, Result};
+use outgrow_schema::{Column, Kind};
+use serde::Serialize;
+
+use crate::Store;
+use crate::disk::{FeatureRecord, Layout, MAX_BINNED_CATEGORIES};
+use crate::ingest::{IngestOptions, Plan};
+use crate::survey::{Prior, survey};
+
+/// A store, or a table as it would be stored.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Description {
+    /// The number of rows.
+    pub rows: u64,
+    /// The size of the store's cells. For a table, the size they would have.
+    pub bytes: u64,
+    /// The number of segment files; 0 for a table.
+    pub segments: usize,
+    /// The features, and then the columns with other roles.
+    pub columns: Vec<ColumnDescription>,
+}
+
+/// One column of a [`Description`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ColumnDescription {
+    /// Its name.
+    pub name: String,
+    /// `feature`, `label`, `weight`, `offset` or `group`. A table has only features.
+    pub role: &'static str,
+    /// How its values are read.
+    pub kind: Kind,
+    /// The share of rows in which it is missing, from 0 to 1.
+    pub missing_share: f64,
+    /// The lowest and highest value of a numeric feature or label. JSON shows infinity as null.
+    pub range: Option<[f64; 2]>,
+    /// The number of distinct values, where it is known: always for categories, and for numbers
+    /// while they are few. After an append it is the size of the dictionary.
+    pub cardinality: Option<u64>,
+    /// The number of bins of a feature, the missing one included.
+    pub bins: Option<usize>,
+}
+
+impl ColumnDescription {
+    fn of_feature(column: &Column, record: &FeatureRecord, rows: u64) -> Self {
+        let (summary, categories) = (&record.summary, column.categories.len());
+        let is_category = column.kind == Kind::Category;
+        let bins =
+            if is_category { categories.min(MAX_BINNED_CATEGORIES) } else { record.cuts.len() };
+        Self {
+            missing_share: summary.missing as f64 / rows.max(1) as f64,
+            range: summary.range,
+            cardinality: summary.distinct.or(is_category.then_some(categories as u64)),
+            bins: Some(bins + 2),
+            ..Self::bare(&column.name, "feature", column.kind)
+        }
+    }
+
+    fn bare(name: &str, role: &'static str, kind: Kind) -> Self {
+        let name = name.to_owned();
+        Self { name, role, kind, missing_share: 0.0, range: None, cardinality: None, bins: None }
+    }
+}
+
+fn describe_features(
+    columns: &[Column],
+    records: &[FeatureRecord],
+    rows: u64,
+) -> Vec<ColumnDescription> {
+    let features = columns.iter().zip(records);
+    features.map(|(column, record)| ColumnDescription::of_feature(column, record, rows)).collect()
+}
+
+impl Store {
+    /// Its size and its columns. This reads no cells.
+    pub fn describe(&self) -> Description {
+        let (manifest, schema, rows) = (&self.manifest, &self.schema, self.columns.rows());
+        let mut columns = describe_features(&schema.columns, &manifest.features, rows);
+        columns.push(ColumnDescription {
+            range: manifest.label.summary.range,
+            cardinality: manifest.label.summary.distinct,
+            ..ColumnDescription::bare(&schema.label.name, "label", schema.label.kind)
+        });
+        for (name, role, kind) in [
+            (&manifest.roles.weight, "weight", Kind::Number),
+            (&schema.offset, "offset", Kind::Number),
+            (&schema.group, "group", Kind::Category),
+        ] {
+            columns.extend(name.iter().map(|name| ColumnDescription::bare(name, role, kind)));
+        }
+        Description { rows, bytes: self.columns.bytes(), segments: self.segments.len(), columns }
+    }
+}
+
+/// Reads `table` once, and describes it as if every column were a feature of a store.
+pub fn describe(table: &mut Table, job: &Job) -> Result<Description> {
+    let plan_for = |table: &Table| Ok(Plan::without_roles(table));
+    let found = survey(table, plan_for, Prior::Nothing, &IngestOptions::default(), job)?;
+    let codes = found.columns.iter().filter_map(|one| Layout::code_encoding(one.categories.len()));
+    let row_bytes = found.columns.len() + codes.map(|encoding| encoding.width()).sum::<usize>();
+    Ok(Description {
+        rows: found.rows,
+        bytes: found.rows.next_multiple_of(64) * row_bytes as u64,
+        segments: 0,
+        columns: describe_features(&found.columns, &found.features, found.rows),
+    })
+}

@@ -1,0 +1,147 @@
+//! A store's folder while one writer has it locked.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use outgrow_runtime::{Error, IoContext, Job, Result};
+
+use super::{MANIFEST, Manifest};
+
+/// The number in the name of a segment file.
+pub(super) fn segment_number(name: &str) -> Option<u64> {
+    let digits = name.strip_prefix("segment-")?.strip_suffix(".outgrow")?;
+    digits.parse::<u32>().ok().map(u64::from)
+}
+
+fn is_partial_manifest(name: &str) -> bool {
+    name.starts_with(".outgrow-") && name.ends_with(".partial")
+}
+
+fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+    fs::read_dir(folder)?.map(|entry| entry.map(name)).collect()
+}
+
+/// Whether `folder` has a store in it, be it whole, damaged or unfinished.
+pub(crate) fn holds_store(folder: &Path) -> bool {
+    folder.join(MANIFEST).exists()
+        || names_in(folder).is_ok_and(|names| names.iter().any(|n| segment_number(n).is_some()))
+}
+
+/// The right to change a store. Dropping it before the commit removes what was written.
+pub(crate) struct Folder {
+    path: PathBuf,
+    lock: File,
+    created: bool,
+    last_number: u64,
+    uncommitted: Vec<PathBuf>,
+}
+
+impl Folder {
+    /// Locks the folder, which is made if it is absent. It must be empty or hold a store.
+    pub fn lock(path: &Path, job: &Job) -> Result<Self> {
+        loop {
+            let created = match fs::create_dir(path) {
+                Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => false,
+                outcome => outcome.map(|()| true).cannot("make the folder", path)?,
+            };
+            if !path.is_dir() {
+                return Err(not_a_store(path));
+            }
+            let lock = File::open(path).cannot("open", path)?;
+            wait_for(&lock, path, job)?;
+            // The writer before may have failed and removed the folder.
+            let locked = lock.metadata().cannot("open", path)?.ino();
+            if !fs::metadata(path).is_ok_and(|found| found.ino() == locked) {
+                continue;
+            }
+            let names = names_in(path).cannot("read", path)?;
+            if !names.is_empty() && !holds_store(path) {
+                return Err(not_a_store(path));
+            }
+            let last_number = names.iter().filter_map(|name| segment_number(name)).max();
+            let (path, last_number) = (path.to_owned(), last_number.unwrap_or(0));
+            return Ok(Self { path, lock, created, last_number, uncommitted: Vec::new() });
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The path for a new segment. No committed name is used twice, so a reader who holds an old
+    /// manifest finds either the file it names or none.
+    pub fn new_segment(&mut self) -> PathBuf {
+        self.last_number += 1;
+        let path = self.path.join(segment_name(self.last_number));
+        self.uncommitted.push(path.clone());
+        path
+    }
+
+    /// Makes `manifest`, whose segments are synced, the store's version.
+    pub fn commit(&mut self, manifest: &Manifest) -> Result<()> {
+        self.lock.sync_all().cannot("write", &self.path)?;
+        if self.created {
+            let parent = File::open(self.path.join(".."));
+            parent.and_then(|parent| parent.sync_all()).cannot("write", &self.path)?;
+        }
+        let version = || fs::metadata(self.path.join(MANIFEST)).map(|found| found.ino()).ok();
+        let before = version();
+        let outcome = manifest.commit(&self.path);
+        // If only the last sync failed, the new manifest is in place and needs its segments.
+        if outcome.is_ok() || version() != before {
+            self.uncommitted.clear();
+        }
+        outcome.map(|()| self.sweep(manifest))
+    }
+
+    /// Removes the files of earlier versions and of killed writers. Open readers keep theirs.
+    pub fn sweep(&self, manifest: &Manifest) {
+        for name in names_in(&self.path).unwrap_or_default() {
+            let is_ours = segment_number(&name).is_some() || is_partial_manifest(&name);
+            if is_ours && !manifest.segments.iter().any(|segment| segment.file == name) {
+                // What stays is only waste, and the next writer tries again.
+                let _ = fs::remove_file(self.path.join(name));
+            }
+        }
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        for path in &self.uncommitted {
+            let _ = fs::remove_file(path);
+        }
+        if self.created {
+            // This fails, as it should, once a store is in the folder.
+            let _ = fs::remove_dir(&self.path);
+        }
+    }
+}
+
+pub(crate) fn segment_name(number: u64) -> String {
+    format!("segment-{number:06}.outgrow")
+}
+
+fn not_a_store(path: &Path) -> Error {
+    let path = path.display();
+    Error::usage(format!("{path} exists and is not a store or an empty folder; name another"))
+}
+
+fn wait_for(lock: &File, path: &Path, job: &Job) -> Result<()> {
+    let mut told = false;
+    loop {
+        match lock.try_lock() {
+            Ok(()) => return Ok(()),
+            Err(TryLockError::Error(cause)) => return Err(cause).cannot("lock", path),
+            Err(TryLockError::WouldBlock) => job.check_cancelled()?,
+        }
+        if !std::mem::replace(&mut told, true) {
+            job.note(&format!("waiting for another writer of {}", path.display()));
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}

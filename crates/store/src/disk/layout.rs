@@ -1,0 +1,58 @@
+//! Which stored column holds what.
+
+use outgrow_schema::Schema;
+
+use crate::FIRST_CATEGORY_BIN;
+use crate::columns::{ColumnId, Encoding};
+
+/// The codes that have bins of their own.
+pub(crate) const MAX_BINNED_CATEGORIES: usize = 256 - FIRST_CATEGORY_BIN as usize;
+
+/// The bins of every feature, the codes of those with large dictionaries, and then the label, the
+/// weight, the offset and the group.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Layout {
+    pub encodings: Vec<Encoding>,
+    /// For each feature, its column of codes.
+    pub codes: Vec<Option<ColumnId>>,
+    pub label: ColumnId,
+    pub weight: Option<ColumnId>,
+    pub offset: Option<ColumnId>,
+    pub group: Option<ColumnId>,
+}
+
+impl Layout {
+    pub fn new(schema: &Schema, label: Encoding, weighted: bool) -> Self {
+        let mut encodings = vec![Encoding::U8; schema.columns.len()];
+        let mut add = |encoding: Encoding| {
+            encodings.push(encoding);
+            encodings.len() - 1
+        };
+        let sizes = schema.columns.iter().map(|column| column.categories.len());
+        let codes = sizes.map(|size| Self::code_encoding(size).map(&mut add)).collect();
+        let label = add(label);
+        let weight = weighted.then(|| add(Encoding::F32));
+        let offset = schema.offset.is_some().then(|| add(Encoding::F32));
+        let group = schema.group.is_some().then(|| add(Encoding::U64));
+        Self { encodings, codes, label, weight, offset, group }
+    }
+
+    /// The type of the codes of a dictionary of this size, if its bins do not hold them all.
+    pub fn code_encoding(categories: usize) -> Option<Encoding> {
+        match categories + usize::from(FIRST_CATEGORY_BIN) {
+            ..=0x100 => None,
+            0x101..=0x1_0000 => Some(Encoding::U16),
+            _ => Some(Encoding::U32),
+        }
+    }
+
+    pub fn row_bytes(&self) -> u64 {
+        self.encodings.iter().map(|encoding| encoding.width() as u64).sum()
+    }
+
+    /// The feature whose bins or codes are in each column before the label.
+    pub fn owners(&self) -> Vec<usize> {
+        let features = 0..self.codes.len();
+        features.clone().chain(features.filter(|feature| self.codes[*feature].is_some())).collect()
+    }
+}

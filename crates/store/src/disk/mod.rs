@@ -1,0 +1,14 @@
+//! A store's folder: its manifest, its segment files and their checks.
+
+mod folder;
+mod layout;
+mod manifest;
+mod segment;
+mod source;
+mod verify;
+
+pub(crate) use folder::{Folder, holds_store, segment_name};
+pub(crate) use layout::{Layout, MAX_BINNED_CATEGORIES};
+pub(crate) use manifest::{FeatureRecord, LabelRecord, MANIFEST, Manifest, SegmentRecord, Summary};
+pub(crate) use segment::{Segment, SegmentWriter};
+pub(crate) use source::Source;

@@ -1,0 +1,145 @@
+//! Adding rows to a store as a new version.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use outgrow_input::Table;
+use outgrow_runtime::{Error, Job, Result};
+use outgrow_schema::Schema;
+
+use super::bin::{Target, bin};
+use super::drift::warn_of_drift;
+use super::rewrite::{keeps_its_cells, rewrite};
+use super::{IngestOptions, Plan, Roles, ingest_into, list_names, new_manifest};
+use crate::Store;
+use crate::disk::{Folder, MANIFEST, Source, Summary};
+use crate::survey::{Prior, stored_groups_are_whole, survey};
+
+/// Past this many segments they are joined, so that a reader holds few open files.
+const MAX_SEGMENTS: usize = 64;
+
+impl Store {
+    /// Adds the rows of `table` to the store at `path`, or builds it if there is none yet.
+    ///
+    /// The store keeps its roles, cuts and limits, and takes new categories and labels. If it
+    /// has all of these files already, it stays as it is.
+    pub fn append(
+        table: &mut Table,
+        path: &Path,
+        options: &IngestOptions,
+        job: &Job,
+    ) -> Result<Self> {
+        let mut folder = Folder::lock(path, job)?;
+        if !path.join(MANIFEST).exists() {
+            job.note(&format!("there is no store at {} yet, so one is made", path.display()));
+            return ingest_into(table, options, folder, job);
+        }
+        let old = Self::open(path, job)?;
+        require_same_roles(old.roles(), &options.roles)?;
+        folder.sweep(&old.manifest);
+        if has_sources(&old, table)? {
+            job.warn(&format!("{} has these files already; nothing was added", path.display()));
+            return Ok(old);
+        }
+        warn_of_new_columns(&old, table, &options.roles, job);
+
+        let (skip_bad_rows, check_label) = (options.skip_bad_rows, options.check_label.clone());
+        let options = &IngestOptions { skip_bad_rows, check_label, ..old.manifest.settings() };
+        let plan_for = |table: &Table| Plan::new(table, &options.roles, Some(&old.schema));
+        let prior = Prior::Earlier(&old.schema, &old.manifest.label);
+        let mut found = survey(table, plan_for, prior, options, job)?;
+        let added: Vec<Summary> = found.features.iter().map(|new| new.summary.clone()).collect();
+        for (feature, earlier) in found.features.iter_mut().zip(&old.manifest.features) {
+            feature.cuts.clone_from(&earlier.cuts);
+            feature.summary = earlier.summary.merged(&feature.summary);
+        }
+        let Schema { label, weight, group, offset, .. } = &*old.schema;
+        let (weight, group, offset) = (weight.clone(), group.clone(), offset.clone());
+        let columns = std::mem::take(&mut found.columns);
+        let schema = Arc::new(Schema { columns, label: label.clone(), weight, group, offset });
+        let mut manifest = new_manifest(table, schema, &mut found, options);
+        manifest.sources.splice(..0, old.manifest.sources.iter().cloned());
+        manifest.unrankable = old.manifest.unrankable.clone().or(manifest.unrankable);
+
+        manifest.segments =
+            if keeps_its_cells(&old.manifest, &manifest) && old.segments.len() < MAX_SEGMENTS {
+                old.manifest.segments.clone()
+            } else {
+                vec![rewrite(&old, &manifest, &folder.new_segment(), job)?]
+            };
+        let segment = folder.new_segment();
+        let target = Target { path: &segment, chunk_rows: found.chunk_rows, durable: true };
+        let record = bin(table, &found.plan, &manifest, target, options, job)?;
+        manifest.segments.push(record);
+
+        let mut store = Self::assemble(manifest, path, found.memory)?;
+        if let Some(group) = store.group.as_mut().filter(|group| group.unrankable.is_none())
+            && !stored_groups_are_whole(&store.columns, group.column, job)?
+        {
+            let name = store.schema.group.as_deref().unwrap_or_default();
+            group.unrankable = Some(format!(
+                "a group of {name:?} has rows in more than one append; ingest them together"
+            ));
+            store.manifest.unrankable.clone_from(&group.unrankable);
+        }
+        warn_of_drift(&old, &store, &added, job)?;
+        job.check_cancelled()?;
+        folder.commit(&store.manifest)?;
+        Ok(store)
+    }
+}
+
+/// A role that is not named is taken from the store.
+fn require_same_roles(stored: &Roles, asked: &Roles) -> Result<()> {
+    let label = Some(&asked.label).filter(|label| !label.is_empty());
+    let roles = [
+        ("--label", Some(&stored.label), label),
+        ("--weight", stored.weight.as_ref(), asked.weight.as_ref()),
+        ("--offset", stored.offset.as_ref(), asked.offset.as_ref()),
+        ("--group", stored.group.as_ref(), asked.group.as_ref()),
+    ];
+    for (flag, stored, asked) in roles {
+        if let Some(asked) = asked.filter(|asked| stored != Some(asked)) {
+            let built = stored.map_or("without it".to_owned(), |name| format!("with {name:?}"));
+            return Err(Error::usage(format!(
+                "{flag} is {asked:?}, but the store was built {built}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Whether the store has every file of `table`. Having only some would double their rows.
+fn has_sources(store: &Store, table: &Table) -> Result<bool> {
+    let stored: HashMap<&str, &Source> =
+        store.manifest.sources.iter().map(|source| (source.path.as_str(), source)).collect();
+    let sources = Source::all_of(table);
+    let is_stored = |source: &&Source| stored.get(&*source.path) == Some(source);
+    let Some(repeated) = sources.iter().find(is_stored) else { return Ok(false) };
+    let file_bytes: u64 = table.fingerprints().iter().map(|file| file.bytes).sum();
+    if sources.iter().all(|source| is_stored(&source)) && file_bytes == table.bytes() {
+        return Ok(true);
+    }
+    let path = &repeated.path;
+    Err(Error::usage(format!(
+        "the store has the rows of {path} already; append only the new files"
+    )))
+}
+
+fn warn_of_new_columns(store: &Store, table: &Table, asked: &Roles, job: &Job) {
+    let roles = store.roles();
+    let features = store.schema.columns.iter().map(|column| &column.name);
+    let others = [&roles.weight, &roles.offset, &roles.group].into_iter().flatten();
+    let ignored = roles.ignore.iter().chain(&asked.ignore);
+    let known: HashSet<&String> =
+        features.chain([&roles.label]).chain(others).chain(ignored).collect();
+    let names = table.columns().iter().map(|column| &column.name);
+    let new: Vec<&String> = names.filter(|name| !known.contains(name)).collect();
+    if !new.is_empty() {
+        job.warn(&format!(
+            "the store has no place for {}, so it leaves them out",
+            list_names(&new)
+        ));
+    }
+}

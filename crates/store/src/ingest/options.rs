@@ -1,0 +1,76 @@
+//! What the caller decides about an ingest.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use outgrow_schema::Schema;
+use serde::{Deserialize, Serialize};
+
+/// What the columns of a table are for. Those not named here are features.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Roles {
+    /// The column to predict.
+    pub label: String,
+    /// The column of row weights.
+    pub weight: Option<String>,
+    /// The column that groups rows.
+    pub group: Option<String>,
+    /// The column that is added to each row's score.
+    pub offset: Option<String>,
+    /// Columns to leave out.
+    pub ignore: Vec<String>,
+    /// Features to read as categories, whatever their type.
+    pub categorical: Vec<String>,
+}
+
+/// The domain of an objective: it returns the problem with a numeric label, if there is one.
+pub type LabelCheck = Arc<dyn Fn(f64) -> Option<String> + Send + Sync>;
+
+/// How to build a store.
+#[derive(Clone)]
+pub struct IngestOptions {
+    /// What the columns are for.
+    pub roles: Roles,
+    /// The most bins for the values of a numeric column, from 2 to 255.
+    pub bins: usize,
+    /// The most categories in all dictionaries together.
+    pub max_categories: usize,
+    /// Drop and count the rows with a bad label, weight, offset or group, rather than fail.
+    pub skip_bad_rows: bool,
+    /// Finds the numeric labels that are bad for the objective.
+    pub check_label: Option<LabelCheck>,
+    /// What to keep from a model that training will continue.
+    pub inherit: Option<Inherited>,
+}
+
+impl Default for IngestOptions {
+    fn default() -> Self {
+        Self {
+            roles: Roles::default(),
+            bins: 255,
+            max_categories: 500_000,
+            skip_bad_rows: false,
+            check_label: None,
+            inherit: None,
+        }
+    }
+}
+
+/// The columns of an existing model.
+#[derive(Debug, Clone)]
+pub struct Inherited {
+    /// Its columns, kinds and codes are kept. New categories get the next codes.
+    pub schema: Arc<Schema>,
+    /// For each of those columns, cuts that the store must have: at most 254, in any order.
+    pub cuts: Vec<Vec<f64>>,
+}
+
+/// Where a store goes.
+#[derive(Debug, Clone, Copy)]
+pub enum Destination<'a> {
+    /// A scratch folder, which is never synced and is removed with the store.
+    Scratch,
+    /// A folder that is new, empty or a store. The new version appears whole or not at all.
+    Path(&'a Path),
+}

@@ -1,0 +1,117 @@
+//! Which columns of a table are read, and as what.
+
+use foldhash::HashMap;
+use outgrow_input::{Table, Wanted};
+use outgrow_runtime::{Error, Result, did_you_mean};
+use outgrow_schema::{Kind, Schema};
+
+use super::Roles;
+
+/// The features come first in `wanted`. The other fields are places in it.
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    pub wanted: Vec<Wanted>,
+    pub features: usize,
+    pub label: Option<usize>,
+    pub weight: Option<usize>,
+    pub offset: Option<usize>,
+    pub group: Option<usize>,
+}
+
+impl Plan {
+    /// Every column as a feature.
+    pub fn without_roles(table: &Table) -> Self {
+        let columns = table.columns().iter();
+        let wanted = columns.map(|column| Wanted { name: column.name.clone(), kind: column.kind });
+        Self { wanted: wanted.collect(), features: table.columns().len(), ..Self::default() }
+    }
+
+    /// The features are those of `known`, if it is given, and otherwise all without another role.
+    pub fn new(table: &Table, roles: &Roles, known: Option<&Schema>) -> Result<Self> {
+        let flags = flags_by_column(table, roles, known.is_some())?;
+        let mut wanted = Vec::new();
+        if let Some(known) = known {
+            for column in &known.columns {
+                if let Some(flag) = flags.get(&*column.name).filter(|flag| **flag != CATEGORICAL) {
+                    let name = &column.name;
+                    let message = format!("{name:?} is a feature already, and cannot be in {flag}");
+                    return Err(Error::usage(message));
+                }
+                wanted.push(Wanted { name: column.name.clone(), kind: column.kind });
+            }
+        } else {
+            for column in table.columns() {
+                let kind = match flags.get(&*column.name) {
+                    None => column.kind,
+                    Some(&CATEGORICAL) => Kind::Category,
+                    Some(_) => continue,
+                };
+                wanted.push(Wanted { name: column.name.clone(), kind });
+            }
+        }
+        let features = wanted.len();
+        if features == 0 {
+            return Err(Error::input("no column is left to be a feature"));
+        }
+        let kind_of = |name: &str| {
+            let column = table.columns().iter().find(|column| column.name == name);
+            column.map_or(Kind::Number, |column| column.kind)
+        };
+        let quantity = |name: &str| match kind_of(name) {
+            Kind::Boolean => Kind::Boolean,
+            _ => Kind::Number,
+        };
+        let known_label = known.map(|known| &known.label).filter(|label| label.name == roles.label);
+        let label_kind = known_label.map_or_else(|| kind_of(&roles.label), |label| label.kind);
+        let mut add = |name: &String, kind: Kind| {
+            wanted.push(Wanted { name: name.clone(), kind });
+            wanted.len() - 1
+        };
+        let label = Some(add(&roles.label, label_kind));
+        let weight = roles.weight.as_ref().map(|name| add(name, quantity(name)));
+        let offset = roles.offset.as_ref().map(|name| add(name, quantity(name)));
+        let group = roles.group.as_ref().map(|name| add(name, Kind::Category));
+        Ok(Self { wanted, features, label, weight, offset, group })
+    }
+
+    pub fn feature_columns(&self) -> &[Wanted] {
+        &self.wanted[..self.features]
+    }
+}
+
+const CATEGORICAL: &str = "--categorical";
+const IGNORE: &str = "--ignore";
+
+/// The flag that names each column with a role. Once the features are settled, a table need not
+/// have the columns that were ignored.
+fn flags_by_column<'a>(
+    table: &Table,
+    roles: &'a Roles,
+    features_are_settled: bool,
+) -> Result<HashMap<&'a str, &'static str>> {
+    let named = [
+        ("--label", std::slice::from_ref(&roles.label)),
+        ("--weight", roles.weight.as_slice()),
+        ("--offset", roles.offset.as_slice()),
+        ("--group", roles.group.as_slice()),
+        (IGNORE, &roles.ignore[..]),
+        (CATEGORICAL, &roles.categorical[..]),
+    ];
+    let names = || table.columns().iter().map(|column| column.name.as_str());
+    let present: foldhash::HashSet<&str> = names().collect();
+    let mut flags = HashMap::default();
+    for (flag, name) in named.iter().flat_map(|(flag, all)| all.iter().map(|name| (*flag, name))) {
+        if let Some(other) = flags.insert(name.as_str(), flag).filter(|other| *other != flag) {
+            return Err(Error::usage(format!("column {name:?} is in both {other} and {flag}")));
+        }
+        let is_optional = features_are_settled && [IGNORE, CATEGORICAL].contains(&flag);
+        if !is_optional && !present.contains(name.as_str()) {
+            let mut hint = did_you_mean(name, names());
+            if hint.is_empty() {
+                hint = format!("; it has {}", super::list_names(&names().collect::<Vec<_>>()));
+            }
+            return Err(Error::input(format!("the input has no column {name:?} for {flag}{hint}")));
+        }
+    }
+    Ok(flags)
+}

@@ -1,0 +1,112 @@
+//! Opening a store, and what it says about itself.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use outgrow_runtime::{Error, IoContext, Job, Reservation, Result, release_freed_memory};
+use outgrow_schema::Kind;
+
+use crate::columns::Columns;
+use crate::disk::{MANIFEST, MAX_BINNED_CATEGORIES, Manifest, Segment, Source, holds_store};
+use crate::{Binning, Feature, Grouping, Roles, Store};
+
+const PURPOSE: &str = "the store's dictionaries and cuts";
+
+impl Store {
+    /// Whether `path` is the folder of a store, even a damaged or unfinished one.
+    pub fn is_store(path: &Path) -> bool {
+        holds_store(path)
+    }
+
+    /// Opens the latest version of the store at `path`. It checks the manifest and the sizes of
+    /// the files; [`verify`](Self::verify) checks the cells.
+    pub fn open(path: &Path, job: &Job) -> Result<Self> {
+        let name = path.join(MANIFEST);
+        if !holds_store(path) {
+            fs::metadata(path).cannot("open the store", path)?;
+            return Err(Error::input(format!("{} is not a store", path.display())));
+        } else if !name.exists() {
+            return Err(Error::corrupt(&name, "it is missing, as after an ingest that was killed"));
+        }
+        loop {
+            let mut file = File::open(&name).cannot("open", &name)?;
+            let version = file.metadata().cannot("read", &name)?;
+            let mut memory = job.budget().reserve(4 * version.len(), PURPOSE)?;
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes).cannot("read", &name)?;
+            let manifest = Manifest::parse(&bytes, &name)?;
+            drop(bytes);
+            release_freed_memory();
+            memory.resize(manifest.schema.heap_bytes(), PURPOSE)?;
+            let opened = Self::assemble(manifest, path, memory);
+            // A writer may have replaced this version, and removed its files, in the meantime.
+            if opened.is_ok() || !fs::metadata(&name).is_ok_and(|now| now.ino() != version.ino()) {
+                return opened;
+            }
+            job.check_cancelled()?;
+        }
+    }
+
+    /// Opens the segments of `manifest`. `memory` covers its schema, unless that is shared.
+    pub(crate) fn assemble(
+        manifest: Manifest,
+        folder: &Path,
+        mut memory: Reservation,
+    ) -> Result<Self> {
+        memory.resize(memory.bytes() + manifest.heap_bytes(), PURPOSE)?;
+        let layout = manifest.layout();
+        let segments = manifest.segments.iter();
+        let segments = segments.map(|record| Segment::open(folder, record, &layout.encodings));
+        let segments = segments.collect::<Result<Vec<_>>>()?;
+        let feature = |index: usize| {
+            let column = &manifest.schema.columns[index];
+            let binning = match column.kind {
+                Kind::Category => {
+                    Binning::Categories(column.categories.len().min(MAX_BINNED_CATEGORIES))
+                }
+                _ => Binning::Cuts(manifest.features[index].cuts.clone()),
+            };
+            Feature { bins: index, binning, codes: layout.codes[index] }
+        };
+        let grouping = |column| Grouping { column, unrankable: manifest.unrankable.clone() };
+        Ok(Self {
+            schema: Arc::clone(&manifest.schema),
+            features: (0..manifest.features.len()).map(feature).collect(),
+            columns: Columns::new(segments.iter().map(|part| Arc::clone(&part.columns)).collect()),
+            label: layout.label,
+            labels: manifest.label.labels(),
+            weight: layout.weight,
+            offset: layout.offset,
+            group: layout.group.map(grouping),
+            content_hash: manifest.content_hash(),
+            manifest,
+            segments,
+            folder: folder.to_owned(),
+            scratch: None,
+            _memory: memory,
+        })
+    }
+
+    /// The source files that still exist but have changed in size or time since they were read.
+    pub fn stale_sources(&self) -> Vec<PathBuf> {
+        self.manifest.sources.iter().filter_map(Source::changed).collect()
+    }
+
+    /// The roles it was built with.
+    pub fn roles(&self) -> &Roles {
+        &self.manifest.roles
+    }
+
+    /// The most value bins it was built with.
+    pub fn bins(&self) -> usize {
+        self.manifest.bins
+    }
+
+    /// Its folder, unless it is temporary.
+    pub fn path(&self) -> Option<&Path> {
+        self.scratch.is_none().then_some(&self.folder)
+    }
+}

@@ -1,0 +1,249 @@
+//! The survey of all the features, and the cuts and dictionaries that come of it.
+
+use std::sync::{Mutex, PoisonError};
+
+use outgrow_runtime::{Job, KIB, Reservation, Result, release_freed_memory};
+use outgrow_schema::{Column, Dictionary, Kind};
+use rayon::prelude::*;
+
+use super::categories::{Census, extend_dictionary, water_fill};
+use super::counter::{Counter, SharedLimit};
+use super::distinct::Distinct;
+use super::numbers::{NumberSurvey, Pick, sample_level};
+use super::tape::Spill;
+use super::{PURPOSE, Prior};
+use crate::disk::{FeatureRecord, Summary};
+use crate::ingest::{IngestOptions, Numbers, Plan, Rows, list_names};
+
+const SMALLEST_PAGE: u64 = 256;
+const LARGEST_PAGE: u64 = 128 * KIB;
+
+enum FeatureSurvey {
+    Numbers(NumberSurvey),
+    /// It has no counter if its dictionary is settled.
+    Names {
+        missing: u64,
+        counter: Option<Counter>,
+    },
+}
+
+pub(super) struct FeatureSurveys {
+    columns: Vec<FeatureSurvey>,
+    memory: Reservation,
+}
+
+fn numeric_columns(plan: &Plan) -> u64 {
+    plan.feature_columns().iter().filter(|column| column.kind != Kind::Category).count() as u64
+}
+
+/// The distinct values kept for each column: 512, or fewer past 2,048 columns.
+fn distinct_limit(plan: &Plan) -> usize {
+    ((1 << 20) / numeric_columns(plan).next_power_of_two() as usize).clamp(16, 512)
+}
+
+impl FeatureSurveys {
+    pub fn smallest_memory(plan: &Plan) -> u64 {
+        let numeric = Distinct::heap_bytes(distinct_limit(plan)) + SMALLEST_PAGE;
+        (plan.features * (size_of::<FeatureSurvey>() + 160)) as u64
+            + numeric_columns(plan) * numeric
+    }
+
+    /// The memory to expect for the cuts. Very wide tables are sparse, and have few.
+    pub fn cut_bytes(plan: &Plan) -> u64 {
+        plan.features as u64 * 128 + numeric_columns(plan) * 4 * distinct_limit(plan) as u64
+    }
+
+    /// It takes up to `spare` bytes above the least, to write the sample in larger pieces.
+    pub fn new(plan: &Plan, prior: Prior, spare: u64, job: &Job) -> Result<Self> {
+        let numeric = numeric_columns(plan);
+        let extra = (spare / numeric.max(1)).min(LARGEST_PAGE - SMALLEST_PAGE);
+        let memory =
+            job.budget().reserve(Self::smallest_memory(plan) + numeric * extra, PURPOSE)?;
+        let (limit, page) = (distinct_limit(plan), (SMALLEST_PAGE + extra) as usize);
+        let counts = !matches!(prior, Prior::Training(_));
+        let columns = plan.feature_columns().iter().map(|column| match column.kind {
+            Kind::Category => {
+                FeatureSurvey::Names { missing: 0, counter: counts.then(Counter::default) }
+            }
+            _ => FeatureSurvey::Numbers(NumberSurvey::new(limit, page)),
+        });
+        Ok(Self { columns: columns.collect(), memory })
+    }
+
+    /// Runs on the job's threads.
+    pub fn add(
+        &mut self,
+        rows: &Rows,
+        picks: &[Pick],
+        limit: &SharedLimit,
+        spill: &Spill,
+    ) -> Result<()> {
+        self.columns.par_iter_mut().enumerate().try_for_each(|(index, survey)| match survey {
+            FeatureSurvey::Numbers(survey) => match rows.numbers(index, 0..rows.len()) {
+                Numbers::Narrow(values) => survey.add(values, picks, spill),
+                Numbers::Wide(values) => survey.add(&values, picks, spill),
+            },
+            FeatureSurvey::Names { missing, counter } => rows.count_names(index, |name, count| {
+                match (name, counter.as_mut()) {
+                    (Some(name), Some(counter)) => counter.add(name, count, limit, spill)?,
+                    (Some(_), None) => {}
+                    (None, _) => *missing += count,
+                }
+                Ok(())
+            }),
+        })
+    }
+
+    pub fn spill_counters(&mut self, limit: &SharedLimit, spill: &Spill) -> Result<()> {
+        let mut counters = counters_of(&mut self.columns);
+        spill.job().install(|| {
+            counters.par_iter_mut().try_for_each(|(_, counter)| counter.spill(limit, spill))
+        })?;
+        release_freed_memory();
+        Ok(())
+    }
+
+    /// The columns of the schema, their records, and the memory that the columns hold.
+    pub fn finish(
+        mut self,
+        plan: &Plan,
+        prior: Prior,
+        rows: u64,
+        options: &IngestOptions,
+        spill: &Spill,
+    ) -> Result<(Vec<Column>, Vec<FeatureRecord>, Reservation)> {
+        let budget = spill.job().budget();
+        let _cut_memory = budget.reserve(Self::cut_bytes(plan), PURPOSE)?;
+        let record = |survey: &FeatureSurvey| {
+            let summary = match survey {
+                FeatureSurvey::Numbers(survey) => survey.summary(),
+                FeatureSurvey::Names { missing, .. } => {
+                    Summary { missing: *missing, ..Summary::default() }
+                }
+            };
+            FeatureRecord { cuts: Vec::new(), summary }
+        };
+        let mut records: Vec<FeatureRecord> = self.columns.iter().map(record).collect();
+        if prior.chooses_cuts() {
+            self.choose_cuts(&mut records, prior, rows, options.bins, spill)?;
+        }
+        for survey in &mut self.columns {
+            if matches!(survey, FeatureSurvey::Numbers(_)) {
+                *survey = FeatureSurvey::Names { missing: 0, counter: None };
+            }
+        }
+        release_freed_memory();
+        self.memory.resize((plan.features * size_of::<FeatureSurvey>()) as u64, PURPOSE)?;
+
+        let new_column = |wanted: &outgrow_input::Wanted| Column {
+            name: wanted.name.clone(),
+            kind: wanted.kind,
+            categories: Dictionary::default(),
+        };
+        let (memory, mut columns) = match prior {
+            Prior::Training(_) => return Ok((Vec::new(), records, budget.reserve(0, PURPOSE)?)),
+            Prior::Model(schema, _) | Prior::Earlier(schema, _) => {
+                (budget.reserve(schema.heap_bytes(), PURPOSE), schema.columns.clone())
+            }
+            Prior::Nothing => {
+                let columns = plan.feature_columns();
+                let bytes = columns.iter().map(|one| size_of::<Column>() + 32 + one.name.len());
+                let memory = budget.reserve(bytes.sum::<usize>() as u64, PURPOSE);
+                (memory, columns.iter().map(new_column).collect())
+            }
+        };
+        let mut memory = memory?;
+        let most = options.max_categories;
+        self.fill_dictionaries(&mut columns, &mut records, most, &mut memory, spill)?;
+        Ok((columns, records, memory))
+    }
+
+    /// Sorts the sample a column at a time, on as many threads as the budget has room for.
+    fn choose_cuts(
+        &self,
+        records: &mut [FeatureRecord],
+        prior: Prior,
+        rows: u64,
+        bins: usize,
+        spill: &Spill,
+    ) -> Result<()> {
+        let (job, lane_bytes) = (spill.job(), NumberSurvey::tally_bytes(rows));
+        let lanes = (job.budget().available() / lane_bytes).clamp(1, job.threads() as u64);
+        let _memory = job.budget().reserve(lanes * lane_bytes, "choosing the cuts")?;
+        let queue = Mutex::new(self.columns.iter().zip(records).enumerate());
+        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let work = |_lane| {
+            while let Some((index, (survey, record))) = next() {
+                job.check_cancelled()?;
+                let FeatureSurvey::Numbers(survey) = survey else { continue };
+                let tally = survey.tally(sample_level(rows), spill)?;
+                record.cuts = match prior {
+                    Prior::Model(_, given) => tally.cuts_including(&given[index], bins),
+                    _ => tally.cuts(bins),
+                };
+                record.cuts.shrink_to_fit();
+            }
+            Ok(())
+        };
+        job.install(|| (0..lanes).into_par_iter().try_for_each(work))
+    }
+
+    fn fill_dictionaries(
+        &mut self,
+        columns: &mut [Column],
+        records: &mut [FeatureRecord],
+        max_categories: usize,
+        memory: &mut Reservation,
+        spill: &Spill,
+    ) -> Result<()> {
+        let (job, mut counters) = (spill.job(), counters_of(&mut self.columns));
+        let merges = job.threads().min(counters.len()) as u64 * Counter::MERGE_BYTES;
+        let merging = job.budget().reserve(merges, PURPOSE)?;
+        let censuses: Vec<Census> = job.install(|| {
+            let take = |(index, counter): &mut (usize, &mut Counter)| {
+                Census::take(counter, &columns[*index].categories, spill)
+            };
+            counters.par_iter_mut().map(take).collect::<Result<_>>()
+        })?;
+        drop(merging);
+        let known: usize = columns.iter().map(|column| column.categories.len()).sum();
+        let wanted = |census: &Census| census.values_from(census.smallest_count(u64::MAX)).0;
+        let room = max_categories.min(i32::MAX as usize).saturating_sub(known) as u64;
+        let shares = water_fill(&censuses.iter().map(wanted).collect::<Vec<_>>(), room);
+
+        let (mut unique, mut crowded) = (Vec::new(), Vec::new());
+        for (((index, counter), census), share) in counters.into_iter().zip(&censuses).zip(shares) {
+            let (column, smallest) = (&mut columns[index], census.smallest_count(share));
+            extend_dictionary(&mut column.categories, counter, (census, smallest), spill, memory)?;
+            *counter = Counter::default();
+            records[index].summary.distinct = Some(census.distinct);
+            if census.is_nearly_unique() {
+                unique.push(column.name.clone());
+            } else if share < wanted(census) {
+                crowded.push(column.name.clone());
+            }
+        }
+        if !unique.is_empty() {
+            job.warn(&format!(
+                "nearly every row has its own value in {}; the values seen once are pooled \
+                 (--ignore leaves out an identifier)",
+                list_names(&unique)
+            ));
+        }
+        if !crowded.is_empty() {
+            job.warn(&format!(
+                "the rarest values of {} are pooled, to stay within --max-categories {max_categories}",
+                list_names(&crowded)
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn counters_of(columns: &mut [FeatureSurvey]) -> Vec<(usize, &mut Counter)> {
+    let counters = columns.iter_mut().enumerate().filter_map(|(index, survey)| match survey {
+        FeatureSurvey::Names { counter, .. } => Some((index, counter.as_mut()?)),
+        FeatureSurvey::Numbers(_) => None,
+    });
+    counters.collect()
+}

@@ -1,0 +1,96 @@
+//! Finds the narrowest encoding that holds the labels exactly.
+
+use outgrow_runtime::{Error, Result};
+use outgrow_schema::{Dictionary, Kind};
+
+use super::distinct::Distinct;
+use crate::columns::Encoding;
+use crate::disk::{LabelRecord, Summary};
+
+/// The most numeric labels that are listed rather than stored as numbers.
+const MAX_CODED_NUMBERS: usize = 4096;
+const MAX_TEXT_LABELS: usize = 65_535;
+
+pub(crate) struct LabelSurvey {
+    kind: Kind,
+    names: Dictionary,
+    numbers: Distinct,
+    range: [f64; 2],
+    /// Earlier labels were too many to list.
+    unlisted: bool,
+    needs_f64: bool,
+}
+
+impl LabelSurvey {
+    /// Starts from the labels of the rows that a store has already, if any.
+    pub fn new(kind: Kind, earlier: Option<&LabelRecord>) -> Self {
+        let mut survey = Self {
+            kind,
+            names: Dictionary::default(),
+            numbers: Distinct::new(MAX_CODED_NUMBERS),
+            range: [f64::INFINITY, f64::NEG_INFINITY],
+            unlisted: false,
+            needs_f64: false,
+        };
+        if let Some(earlier) = earlier {
+            survey.unlisted = earlier.names.is_empty();
+            survey.needs_f64 = earlier.encoding == Encoding::F64;
+            survey.range = earlier.summary.range.unwrap_or(survey.range);
+            match &earlier.values {
+                Some(values) => survey.add_numbers(values),
+                None => survey.names = earlier.names.iter().collect(),
+            }
+        }
+        survey
+    }
+
+    pub fn add_numbers(&mut self, values: &[f64]) {
+        self.numbers.extend(values.iter().copied());
+        let (mut low, mut high, mut needs_f64) = (self.range[0], self.range[1], self.needs_f64);
+        for value in values {
+            low = if *value < low { *value + 0.0 } else { low };
+            high = if *value > high { *value + 0.0 } else { high };
+            needs_f64 |= f64::from(*value as f32) != *value;
+        }
+        (self.range, self.needs_f64) = ([low, high], needs_f64);
+    }
+
+    pub fn add_name(&mut self, name: &str, column: &str) -> Result<()> {
+        if self.names.insert(name) as usize >= MAX_TEXT_LABELS {
+            return Err(Error::input(format!(
+                "the label {column:?} is text with more than {MAX_TEXT_LABELS} different values; \
+                 check that --label names the right column"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The memory it takes now and when it is finished.
+    pub fn heap_bytes(&self) -> u64 {
+        2 * Distinct::heap_bytes(MAX_CODED_NUMBERS) + 4 * self.names.heap_bytes()
+    }
+
+    pub fn finish(self) -> LabelRecord {
+        let (mut names, mut values) = (Vec::from_iter(self.names.names().map(String::from)), None);
+        names.sort_unstable();
+        if self.kind != Kind::Category && !self.unlisted && self.numbers.count().is_some() {
+            let spell = |value: &f64| match self.kind {
+                Kind::Boolean => (*value != 0.0).to_string(),
+                _ => value.to_string(),
+            };
+            names = values.insert(self.numbers.values()).iter().map(spell).collect();
+        }
+        let encoding = match names.len() {
+            0 if self.needs_f64 => Encoding::F64,
+            0 => Encoding::F32,
+            1..=0x100 => Encoding::U8,
+            _ => Encoding::U16,
+        };
+        let summary = Summary {
+            missing: 0,
+            range: (self.range[0] <= self.range[1]).then_some(self.range),
+            distinct: (!names.is_empty()).then_some(names.len() as u64),
+        };
+        LabelRecord { encoding, names, values, summary }
+    }
+}

@@ -1,0 +1,238 @@
+//! The first pass: it counts the rows and finds the cuts, dictionaries, labels and chunks.
+
+mod categories;
+mod counter;
+mod distinct;
+mod features;
+mod groups;
+mod labels;
+mod numbers;
+mod tape;
+
+use outgrow_input::{Batch, Table};
+use outgrow_runtime::{Error, Job, MIB, Reservation, Result, release_freed_memory};
+use outgrow_schema::{Column, Kind, Schema};
+
+use self::counter::{Counter, SharedLimit};
+use self::features::FeatureSurveys;
+use self::groups::GroupSurvey;
+pub(crate) use self::groups::{group_hash, stored_groups_are_whole};
+use self::labels::LabelSurvey;
+use self::numbers::{NumberSurvey, pick_rows, sample_level};
+use self::tape::Spill;
+use crate::columns::even_chunks;
+use crate::disk::{FeatureRecord, LabelRecord};
+use crate::ingest::{COLUMN_WORK_BYTES, IngestOptions, Plan, Screen};
+
+const PURPOSE: &str = "surveying the input";
+const LEAST_COUNTER_BYTES: u64 = 4 * MIB;
+
+/// What is settled before the survey begins.
+#[derive(Clone, Copy)]
+pub(crate) enum Prior<'a> {
+    Nothing,
+    /// A model's columns and codes, and cuts to include.
+    Model(&'a Schema, &'a [Vec<f64>]),
+    /// A store that gets more rows: its cuts stand, and its dictionaries and labels may grow.
+    Earlier(&'a Schema, &'a LabelRecord),
+    /// A training store, whose cuts and dictionaries stand.
+    Training(&'a Schema),
+}
+
+impl<'a> Prior<'a> {
+    pub fn schema(self) -> Option<&'a Schema> {
+        match self {
+            Self::Nothing => None,
+            Self::Model(schema, _) | Self::Earlier(schema, _) | Self::Training(schema) => {
+                Some(schema)
+            }
+        }
+    }
+
+    fn chooses_cuts(self) -> bool {
+        matches!(self, Self::Nothing | Self::Model(..))
+    }
+}
+
+pub(crate) struct Findings {
+    pub plan: Plan,
+    pub rows: u64,
+    pub chunk_rows: Vec<u32>,
+    /// Empty after [`Prior::Training`].
+    pub columns: Vec<Column>,
+    /// Without cuts, if those were settled before.
+    pub features: Vec<FeatureRecord>,
+    pub label: LabelRecord,
+    pub has_weight: bool,
+    pub unrankable: Option<String>,
+    /// Covers `columns`.
+    pub memory: Reservation,
+}
+
+/// The least memory for a survey, not counting the dictionaries that it finds.
+pub(crate) fn smallest_memory(table: &Table, plan: &Plan, threads: usize) -> u64 {
+    let reading = table.smallest_scan_memory(&plan.wanted) + working_memory(plan, threads);
+    let cutting = NumberSurvey::tally_bytes(table.rows().unwrap_or(u64::MAX));
+    FeatureSurveys::smallest_memory(plan) + reading.max(cutting + FeatureSurveys::cut_bytes(plan))
+}
+
+fn counts_names(plan: &Plan) -> bool {
+    plan.group.is_some() || plan.feature_columns().iter().any(|one| one.kind == Kind::Category)
+}
+
+fn working_memory(plan: &Plan, threads: usize) -> u64 {
+    let counters = if counts_names(plan) { LEAST_COUNTER_BYTES } else { 0 };
+    MIB + threads as u64 * COLUMN_WORK_BYTES + counters
+}
+
+/// Reads `table` by the plan that `plan_for` gives. That is asked again if the reading shows that
+/// the table's columns are not what they seemed.
+pub(crate) fn survey(
+    table: &mut Table,
+    plan_for: impl Fn(&Table) -> Result<Plan>,
+    prior: Prior,
+    options: &IngestOptions,
+    job: &Job,
+) -> Result<Findings> {
+    // Knowing the length saves sampling rows that would be halved away.
+    let mut first_level = table.rows().map_or(0, sample_level);
+    loop {
+        let plan = plan_for(table)?;
+        let least = smallest_memory(table, &plan, job.threads());
+        job.budget().require(least, PURPOSE)?;
+        let phase = job.phase("survey", table.bytes());
+        let spare = job.budget().available().saturating_sub(least);
+        let mut pass = Pass::new(&plan, prior, options, first_level, spare, job)?;
+        // What is not given to the reader is room for the labels and for the allocator's waste.
+        let reading = job.budget().available() / 8 * 7;
+        let summary = table.discover(&plan.wanted, reading, job, &mut |batch| {
+            phase.advance(batch.bytes);
+            pass.add(batch)
+        })?;
+        release_freed_memory();
+        if summary.is_none() {
+            continue;
+        } else if prior.chooses_cuts() && sample_level(pass.rows) < first_level {
+            first_level = 0;
+            continue;
+        }
+        let findings = pass.finish(options)?;
+        release_freed_memory();
+        return Ok(Findings { plan, ..findings });
+    }
+}
+
+struct Pass<'a> {
+    plan: &'a Plan,
+    prior: Prior<'a>,
+    screen: Screen<'a>,
+    spill: Spill,
+    limit: SharedLimit,
+    rows: u64,
+    first_level: u8,
+    features: FeatureSurveys,
+    labels: LabelSurvey,
+    groups: GroupSurvey,
+    has_weight: bool,
+    label_memory: Reservation,
+    working_memory: Reservation,
+}
+
+impl<'a> Pass<'a> {
+    fn new(
+        plan: &'a Plan,
+        prior: Prior<'a>,
+        options: &'a IngestOptions,
+        first_level: u8,
+        spare: u64,
+        job: &Job,
+    ) -> Result<Self> {
+        let for_counters = if counts_names(plan) { spare / 2 } else { 0 };
+        let working = working_memory(plan, job.threads()) + for_counters;
+        let earlier = match prior {
+            Prior::Earlier(_, labels) => Some(labels),
+            _ => None,
+        };
+        let label_kind = plan.label.map_or(Kind::Number, |label| plan.wanted[label].kind);
+        let named = plan.wanted.iter().filter(|column| column.kind == Kind::Category).count();
+        Ok(Self {
+            plan,
+            prior,
+            screen: Screen::new(plan, options),
+            spill: Spill::new(job),
+            limit: SharedLimit::new(LEAST_COUNTER_BYTES + for_counters, named),
+            rows: 0,
+            first_level,
+            features: FeatureSurveys::new(plan, prior, spare / 6, job)?,
+            labels: LabelSurvey::new(label_kind, earlier),
+            groups: GroupSurvey::default(),
+            has_weight: false,
+            label_memory: job.budget().reserve(0, PURPOSE)?,
+            working_memory: job.budget().reserve(working, PURPOSE)?,
+        })
+    }
+
+    fn add(&mut self, batch: &Batch) -> Result<()> {
+        let (plan, rows) = (self.plan, self.screen.pass(batch)?);
+        let (all, first_row) = (0..rows.len(), self.rows);
+        self.rows += rows.len() as u64;
+        let (spill, limit) = (&self.spill, &self.limit);
+        let picks = match self.prior.chooses_cuts() {
+            true => pick_rows(first_row, rows.len(), sample_level(self.rows).max(self.first_level)),
+            false => Vec::new(),
+        };
+        let survey_roles = || {
+            match plan.label.map(|label| (label, &plan.wanted[label])) {
+                Some((label, column)) if column.kind == Kind::Category => {
+                    let mut add = |name: &str| self.labels.add_name(name, &column.name);
+                    rows.count_names(label, |name, _| name.map_or(Ok(()), &mut add))?;
+                }
+                Some((label, _)) => self.labels.add_numbers(&rows.wide(label, all.clone())),
+                None => {}
+            }
+            self.label_memory.resize(self.labels.heap_bytes(), "the labels")?;
+            self.has_weight = self.has_weight
+                || plan.weight.is_none_or(|weight| {
+                    rows.wide(weight, all.clone()).iter().any(|weight| *weight as f32 > 0.0)
+                });
+            let mut groups =
+                plan.group.iter().flat_map(|group| all.clone().map(|row| (*group, row)));
+            groups.try_for_each(|(group, row)| {
+                self.groups.add(rows.name(group, row).unwrap_or_default(), limit, spill)
+            })
+        };
+        let survey_features = || self.features.add(&rows, &picks, limit, spill);
+        let (roles, features) = spill.job().install(|| rayon::join(survey_roles, survey_features));
+        roles.and(features)
+    }
+
+    fn finish(mut self, options: &IngestOptions) -> Result<Findings> {
+        let (plan, spill, job) = (self.plan, &self.spill, self.spill.job());
+        self.screen.report(job);
+        if self.rows == 0 && plan.label.is_some() {
+            return Err(Error::input("the input has no usable rows"));
+        }
+        let (chunk_rows, unrankable) = match plan.group {
+            Some(group) => self.groups.finish(&plan.wanted[group].name, &self.limit, spill)?,
+            None => (even_chunks(self.rows), None),
+        };
+        // The counters make way for the dictionaries, unless they are small.
+        if self.limit.used() > job.budget().available() / 8 {
+            self.features.spill_counters(&self.limit, spill)?;
+        }
+        self.working_memory.resize(self.limit.used() + Counter::MERGE_BYTES, PURPOSE)?;
+        let (columns, features, memory) =
+            self.features.finish(plan, self.prior, self.rows, options, spill)?;
+        Ok(Findings {
+            plan: Plan::default(),
+            rows: self.rows,
+            chunk_rows,
+            columns,
+            features,
+            label: self.labels.finish(),
+            has_weight: self.has_weight,
+            unrankable,
+            memory,
+        })
+    }
+}
