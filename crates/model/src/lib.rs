@@ -1,13 +1,24 @@
 //! Trees, combined models, prediction and model files. No Arrow and no trainer.
 
+mod columns;
 mod combine;
+mod describe;
+mod explain;
+mod export;
 mod file;
+mod import;
 mod link;
 mod model;
 mod predict;
+mod simd;
 mod tree;
 mod validate;
 
+pub use columns::ColumnValues;
+pub use describe::Importance;
+pub use explain::{Explainer, ExplainerWorkspace};
+pub use export::{ExportFormat, Exported, ExportedFeature};
+pub use import::Imported;
 pub use model::{Combiner, Curve, Link, Member, Model, Table};
-pub use predict::{ColumnValues, Predictor, Workspace};
+pub use predict::{Predictor, Workspace};
 pub use tree::{Node, Rule, Split, Tree};

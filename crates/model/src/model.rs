@@ -39,6 +39,16 @@ impl Model {
         self.schema.heap_bytes() + self.members.iter().map(Member::heap_bytes).sum::<u64>()
     }
 
+    /// Whether the predictions are the link of one weighted sum of all the trees.
+    pub(crate) fn is_additive(&self) -> bool {
+        match self.combiner {
+            Combiner::Scores => true,
+            Combiner::Probabilities => self.members.len() == 1 || self.link == Link::Identity,
+            Combiner::Median => self.members.len() == 1,
+            Combiner::Vote => false,
+        }
+    }
+
     /// Each member's weight as a share of the whole.
     pub(crate) fn shares(&self) -> Vec<f64> {
         let total: f64 = self.members.iter().map(|member| member.weight).sum();

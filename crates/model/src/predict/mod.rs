@@ -1,68 +1,132 @@
-//! Prediction.
+//! Fast prediction, with exactly the results of [`Member::scores`](crate::Member::scores).
+//!
+//! Values become ranks (`ranks`). A block of many rows then goes through the trees as bit masks
+//! (`slice`), and a few rows walk down them (`walk`), whichever is expected to be quicker.
+
+mod keys;
+mod mask;
+mod ranks;
+mod slice;
+mod walk;
 
 use std::sync::Arc;
 
-use outgrow_runtime::Result;
+use outgrow_runtime::{Error, Result};
 
-use crate::Model;
+use crate::columns::{Batch, UsedColumns};
+use crate::model::allocation;
+use crate::simd::Simd;
+use crate::{ColumnValues, Model};
+use mask::Mask;
+use ranks::Ranker;
+use slice::Slicer;
+use walk::Walker;
 
-/// The values of one column, encoded as `outgrow_schema` describes.
-#[derive(Debug, Clone, Copy)]
-pub enum ColumnValues<'a> {
-    /// Values that single precision holds exactly.
-    F32(&'a [f32]),
-    /// Any values.
-    F64(&'a [f64]),
-}
+/// The most rows that are scored together.
+const BLOCK_ROWS: usize = 512;
+/// The most memory that a thread spends on masks and sums. Models that need more are walked.
+const MAX_SLICING_BYTES: usize = 8 << 20;
+/// The memory for the ranks and sums of rows that are walked together.
+const WALKING_BYTES: usize = 128 << 10;
 
 /// A model laid out for prediction.
 #[derive(Debug)]
 pub struct Predictor {
     model: Arc<Model>,
-    used: Vec<u32>,
+    used: UsedColumns,
     weights: Vec<f64>,
+    /// The base scores of all members.
+    bases: Vec<f64>,
+    ranker: Ranker,
+    walker: Walker,
+    slicer: Option<Slicer>,
+    /// The fewest rows for which the slicer is quicker.
+    slicing_rows: usize,
+    simd: Simd,
 }
 
 /// One thread's scratch memory for a [`Predictor`].
 #[derive(Debug)]
 pub struct Workspace {
-    row: Vec<f64>,
+    slots: Vec<u32>,
+    masks: Vec<Mask>,
+    sums: Vec<f32>,
+    /// One row's scores, and then the combiner's scratch.
+    scores: Vec<f64>,
 }
 
 impl Predictor {
     /// Validates the model and lays it out.
     pub fn new(model: Arc<Model>) -> Result<Predictor> {
         model.require_valid()?;
-        let mut used = std::collections::BTreeSet::<u32>::new();
-        for member in &model.members {
-            for split in member.trees.iter().flat_map(|tree| tree.splits()) {
-                used.extend(member.columns_of(&split.feature, model.schema.columns.len()));
-            }
-        }
-        Ok(Self { used: used.into_iter().collect(), weights: model.shares(), model })
+        let ranker = Ranker::new(&model);
+        let walker = Walker::new(&model, &ranker)
+            .ok_or_else(|| Error::input("the model has over a billion nodes or category codes"))?;
+        let bases: Vec<f64> =
+            model.members.iter().flat_map(|member| &member.base_scores).copied().collect();
+        let slicer = MAX_SLICING_BYTES
+            .checked_sub(bases.len() * size_of::<[f32; BLOCK_ROWS]>())
+            .and_then(|for_masks| Slicer::new(&model, &ranker, for_masks));
+        let simd = Simd::widest();
+        let slicing_rows = slicer.as_ref().map_or(usize::MAX, |slicer| {
+            (slicer.cycles_per_block(simd) / walker.cycles_per_row().max(1)) as usize
+        });
+        Ok(Self {
+            used: UsedColumns::of(&model),
+            weights: model.members.iter().map(|member| member.weight).collect(),
+            slicer: slicer.filter(|_| slicing_rows <= BLOCK_ROWS),
+            model,
+            bases,
+            ranker,
+            walker,
+            slicing_rows,
+            simd,
+        })
+    }
+
+    /// The model that it predicts with.
+    pub fn model(&self) -> &Arc<Model> {
+        &self.model
     }
 
     /// The memory taken beyond the model's own.
     pub fn heap_bytes(&self) -> u64 {
-        4 * self.used.len() as u64
+        let trees = self.walker.heap_bytes() + self.slicer.as_ref().map_or(0, Slicer::heap_bytes);
+        let members = allocation(&self.bases) + allocation(&self.weights);
+        trees + members + self.ranker.heap_bytes() + self.used.heap_bytes()
     }
 
     /// The schema columns that some tree or table reads, in rising order.
     pub fn used_columns(&self) -> &[u32] {
-        &self.used
+        &self.used.columns
     }
 
-    /// Scratch memory for one thread.
+    /// Scratch memory for one thread. It starts with room for single rows, and grows to at most
+    /// [`workspace_bytes`](Self::workspace_bytes) when it is used for batches.
     pub fn workspace(&self) -> Workspace {
-        Workspace { row: vec![0.0; self.model.schema.columns.len()] }
+        Workspace {
+            slots: vec![0; self.walker.slot_count()],
+            masks: Vec::new(),
+            sums: vec![0.0; self.bases.len()],
+            scores: vec![0.0; self.scores_len()],
+        }
     }
 
-    /// The memory that each [`workspace`](Self::workspace) takes.
+    /// The most memory that each [`workspace`](Self::workspace) takes.
     pub fn workspace_bytes(&self) -> u64 {
-        8 * self.model.schema.columns.len() as u64
+        let masks = self.slicer.as_ref().map_or(0, Slicer::mask_count);
+        let sum_rows = if self.slicer.is_some() { BLOCK_ROWS } else { self.walking_rows() };
+        let words = self.walking_rows() * self.walker.slot_count() + sum_rows * self.bases.len();
+        (masks * size_of::<Mask>() + 4 * words + 8 * self.scores_len()) as u64
     }
 
-    /// Predicts `rows` rows.
+    /// Predicts `rows` rows on this thread. It is quickest on multiples of 512 rows.
+    ///
+    /// `columns[i]` holds the values of the schema column `used_columns()[i]`. `out` gets
+    /// [`Model::prediction_count`] values for each row.
+    ///
+    /// # Panics
+    /// If there are too few or too many columns, or a slice is too short for `rows`.
     pub fn predict(
         &self,
         columns: &[ColumnValues<'_>],
@@ -71,16 +135,13 @@ impl Predictor {
         workspace: &mut Workspace,
         out: &mut [f64],
     ) {
-        let width = self.weights.len() * self.model.score_count();
-        let mut scores = vec![0.0; rows * width];
-        self.member_scores(columns, offsets, rows, workspace, &mut scores);
-        for (scores, out) in scores.chunks(width).zip(out.chunks_mut(self.model.prediction_count()))
-        {
-            self.model.combiner.join(self.model.link, &self.weights, scores, out);
-        }
+        let width = self.model.prediction_count();
+        self.score_rows(self.used.batch(columns), offsets, rows, workspace, |row, scores| {
+            self.join(scores, &mut out[row * width..][..width]);
+        });
     }
 
-    /// Every member's scores, as `[row][member][score]`.
+    /// As [`predict`](Self::predict), but writes every member's scores, as `[row][member][score]`.
     pub fn member_scores(
         &self,
         columns: &[ColumnValues<'_>],
@@ -89,32 +150,128 @@ impl Predictor {
         workspace: &mut Workspace,
         out: &mut [f64],
     ) {
-        let mut out = out.chunks_mut(self.model.score_count());
-        for row in 0..rows {
-            for (column, values) in self.used.iter().zip(columns) {
-                workspace.row[*column as usize] = match values {
-                    ColumnValues::F32(values) => values[row].into(),
-                    ColumnValues::F64(values) => values[row],
-                };
-            }
-            for (member, out) in self.model.members.iter().zip(&mut out) {
-                out.copy_from_slice(
-                    &member.scores(&workspace.row, offsets.map_or(0.0, |all| all[row])),
-                );
-            }
-        }
+        let width = self.bases.len();
+        self.score_rows(self.used.batch(columns), offsets, rows, workspace, |row, scores| {
+            out[row * width..][..width].copy_from_slice(&scores[..width]);
+        });
     }
 
-    /// Predicts one row, given one value for each schema column.
+    /// Predicts one row, given one value for each schema column, without allocating.
+    ///
+    /// # Panics
+    /// If `values` has another length, or `out` is shorter than [`Model::prediction_count`].
     pub fn predict_row(
         &self,
         values: &[f64],
         offset: f64,
-        _workspace: &mut Workspace,
+        workspace: &mut Workspace,
         out: &mut [f64],
     ) {
-        let scores: Vec<f64> =
-            self.model.members.iter().flat_map(|member| member.scores(values, offset)).collect();
-        self.model.combiner.join(self.model.link, &self.weights, &scores, out);
+        assert_eq!(
+            values.len(),
+            self.model.schema.columns.len(),
+            "one value is needed for each column"
+        );
+        let slots = room(&mut workspace.slots, self.walker.slot_count(), 0);
+        self.ranker.rank_row(values, |scale, rank| {
+            Walker::set_rank(slots, scale, rank, self.ranker.scales[scale].missing());
+        });
+        let sums = zeros(&mut workspace.sums, self.bases.len());
+        self.walker.add_leaves(slots, sums, 1);
+        let scores = room(&mut workspace.scores, self.scores_len(), 0.0);
+        self.finish_scores(sums, 1, offset, scores);
+        self.join(scores, &mut out[..self.model.prediction_count()]);
     }
+
+    fn score_rows(
+        &self,
+        batch: Batch<'_>,
+        offsets: Option<&[f64]>,
+        rows: usize,
+        workspace: &mut Workspace,
+        mut sink: impl FnMut(usize, &mut [f64]),
+    ) {
+        let mut start = 0;
+        while start < rows {
+            let slicer = self.slicer.as_ref().filter(|_| rows - start >= self.slicing_rows);
+            let stride =
+                if slicer.is_some() { BLOCK_ROWS } else { self.walking_rows().min(rows - start) };
+            let block = start..rows.min(start + stride);
+            let sums = zeros(&mut workspace.sums, stride * self.bases.len());
+            if let Some(slicer) = slicer {
+                let masks = room(&mut workspace.masks, slicer.mask_count(), Mask::EMPTY);
+                slicer.add_leaves(
+                    self.simd,
+                    &self.ranker,
+                    batch,
+                    block.clone(),
+                    masks,
+                    sums.as_chunks_mut().0,
+                );
+            } else {
+                let width = self.walker.slot_count();
+                let slots = zeros(&mut workspace.slots, block.len() * width);
+                self.ranker.rank_block(batch, block.clone(), |scale, ranks| {
+                    let missing = self.ranker.scales[scale].missing();
+                    for (slots, rank) in slots.chunks_exact_mut(width).zip(ranks) {
+                        Walker::set_rank(slots, scale, *rank, missing);
+                    }
+                });
+                self.walker.add_leaves(slots, sums, stride);
+            }
+            let scores = room(&mut workspace.scores, self.scores_len(), 0.0);
+            for row in block.clone() {
+                let offset = offsets.map_or(0.0, |offsets| offsets[row]);
+                self.finish_scores(&sums[row - start..], stride, offset, scores);
+                sink(row, scores);
+            }
+            start = block.end;
+        }
+    }
+
+    #[inline]
+    fn finish_scores(&self, sums: &[f32], stride: usize, offset: f64, scores: &mut [f64]) {
+        for (output, (score, base)) in scores.iter_mut().zip(&self.bases).enumerate() {
+            *score = base + offset + f64::from(sums[output * stride]);
+        }
+    }
+
+    #[inline]
+    fn join(&self, scores_and_scratch: &mut [f64], out: &mut [f64]) {
+        let (scores, scratch) = scores_and_scratch.split_at_mut(self.bases.len());
+        self.model.combiner.join_in(self.model.link, &self.weights, scores, out, scratch);
+    }
+
+    fn scores_len(&self) -> usize {
+        self.bases.len()
+            + self.model.combiner.scratch_len(self.weights.len(), self.model.prediction_count())
+    }
+
+    fn walking_rows(&self) -> usize {
+        (WALKING_BYTES / 4 / (self.walker.slot_count() + self.bases.len())).clamp(1, BLOCK_ROWS)
+    }
+
+    /// Forces one way of scoring, so that tests reach each.
+    #[cfg(test)]
+    pub(crate) fn slicing_with(mut self, simd: Option<Simd>) -> Self {
+        self.slicer = simd.map(|_| Slicer::new(&self.model, &self.ranker, 1 << 30).unwrap());
+        Self { slicing_rows: 0, simd: simd.unwrap_or(self.simd), ..self }
+    }
+}
+
+/// The first `len` items of `buffer`, which grows to exactly that length if it is shorter.
+#[inline]
+fn room<T: Copy>(buffer: &mut Vec<T>, len: usize, filler: T) -> &mut [T] {
+    if buffer.len() < len {
+        buffer.reserve_exact(len - buffer.len());
+        buffer.resize(len, filler);
+    }
+    &mut buffer[..len]
+}
+
+#[inline]
+fn zeros<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
+    let items = room(buffer, len, T::default());
+    items.fill(T::default());
+    items
 }

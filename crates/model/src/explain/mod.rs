@@ -1,0 +1,275 @@
+//! Exact TreeSHAP: each column's share in a row's scores.
+
+mod quadrature;
+mod shapley;
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use outgrow_runtime::{Error, Result};
+
+use crate::columns::{Batch, UsedColumns};
+use crate::model::allocation;
+use crate::simd::Simd;
+use crate::{ColumnValues, Member, Model, Tree};
+use quadrature::Point;
+use shapley::{AddCredits, Edge, LANES, Lanes, Path};
+
+/// The most vectors of rows that are explained together. Their path stays in the nearest cache.
+const MAX_VECTORS: usize = 8;
+/// Blocks shrink, down to one vector, to keep a workspace under this size.
+const WORKSPACE_BYTES: usize = 2 << 20;
+
+/// Computes the Shapley values of a model's scores, with the training rows that reached each
+/// node as the background.
+#[derive(Debug)]
+pub struct Explainer {
+    model: Arc<Model>,
+    used: UsedColumns,
+    parts: Vec<Part>,
+    /// The mean of each score over the training rows.
+    bases: Vec<f64>,
+    /// Quadrature points, by their number.
+    rules: BTreeMap<usize, Vec<Point>>,
+    levels: usize,
+    most_features: usize,
+    vectors: usize,
+    pub(crate) simd: Simd,
+}
+
+/// The trees of one member that add to one score.
+#[derive(Debug, Default)]
+struct Part {
+    member: usize,
+    score: usize,
+    share: f64,
+    /// The features that they test, by their place in an [`Edge`].
+    features: Vec<u32>,
+    trees: Vec<Route>,
+}
+
+/// The way through one tree.
+#[derive(Debug)]
+struct Route {
+    tree: usize,
+    edges: Vec<Edge>,
+    points: usize,
+    mean: f64,
+}
+
+/// One thread's scratch memory for the [`Explainer`] that made it.
+#[derive(Debug)]
+pub struct ExplainerWorkspace {
+    values: Vec<Lanes>,
+    credits: Vec<Lanes>,
+    path: Path,
+}
+
+impl Explainer {
+    /// Prepares a single model, or an ensemble that averages its members' scores.
+    pub fn new(model: Arc<Model>) -> Result<Explainer> {
+        model.require_valid()?;
+        if model.members.len() > 1 && !model.is_additive() {
+            return Err(Error::usage(format!(
+                "an ensemble combined by {} has no score to explain; combine it by scores",
+                model.combiner.name()
+            )));
+        }
+        let (mut parts, mut bases) = (Vec::new(), vec![0.0; model.score_count()]);
+        for (index, (member, share)) in model.members.iter().zip(model.shares()).enumerate() {
+            for (part, base) in parts_of(member, index, share).into_iter().zip(&member.base_scores)
+            {
+                bases[part.score] +=
+                    share * (base + part.trees.iter().map(|route| route.mean).sum::<f64>());
+                parts.extend((share > 0.0 && !part.features.is_empty()).then_some(part));
+            }
+        }
+        let (mut rules, mut levels) = (BTreeMap::new(), 1);
+        for route in parts.iter().flat_map(|part| &part.trees) {
+            rules.entry(route.points).or_insert_with(|| quadrature::points(route.points));
+            levels =
+                route.edges.iter().map(|edge| edge.level as usize + 1).fold(levels, usize::max);
+        }
+        let most_features = parts.iter().map(|part| part.features.len()).max().unwrap_or(0);
+        let (used, simd) = (UsedColumns::of(&model), Simd::widest());
+        let mut explainer =
+            Self { model, used, parts, bases, rules, levels, most_features, vectors: 1, simd };
+        explainer.vectors =
+            (WORKSPACE_BYTES / explainer.workspace_bytes() as usize).clamp(1, MAX_VECTORS);
+        Ok(explainer)
+    }
+
+    /// The memory taken beyond the model's own.
+    pub fn heap_bytes(&self) -> u64 {
+        let part_bytes = |part: &Part| {
+            let edges: u64 = part.trees.iter().map(|route| allocation(&route.edges)).sum();
+            edges + 2 * (allocation(&part.trees) + allocation(&part.features))
+        };
+        self.parts.iter().map(part_bytes).sum::<u64>()
+            + self.rules.values().map(|points| allocation(points) + 64).sum::<u64>()
+            + 2 * allocation(&self.parts)
+            + allocation(&self.bases)
+            + self.used.heap_bytes()
+    }
+
+    /// The same columns as [`Predictor::used_columns`](crate::Predictor::used_columns).
+    pub fn used_columns(&self) -> &[u32] {
+        &self.used.columns
+    }
+
+    /// The values written for each row: for each score, one for each schema column and a base.
+    pub fn value_count(&self) -> usize {
+        self.bases.len() * (self.model.schema.columns.len() + 1)
+    }
+
+    /// Scratch memory for one thread.
+    pub fn workspace(&self) -> ExplainerWorkspace {
+        let lanes = || vec![[0.0; LANES]; self.most_features * self.vectors];
+        let path = Path::new(self.levels, self.most_points(), self.vectors);
+        ExplainerWorkspace { values: lanes(), credits: lanes(), path }
+    }
+
+    /// The memory that each [`workspace`](Self::workspace) takes.
+    pub fn workspace_bytes(&self) -> u64 {
+        let features = 2 * self.most_features * self.vectors * size_of::<Lanes>();
+        (features + Path::bytes(self.levels, self.most_points(), self.vectors)) as u64
+    }
+
+    fn most_points(&self) -> usize {
+        self.rules.keys().next_back().copied().unwrap_or(0)
+    }
+
+    /// Explains `rows` rows on this thread, given as to
+    /// [`Predictor::predict`](crate::Predictor::predict).
+    ///
+    /// `out` gets `[row][score][schema column]`, with the base after the last column. The base
+    /// includes the row's offset, so each score is the sum of its values. A table's value is
+    /// divided evenly among its columns.
+    ///
+    /// # Panics
+    /// If there are too few or too many columns, or a slice is too short for `rows`.
+    pub fn explain(
+        &self,
+        columns: &[ColumnValues<'_>],
+        offsets: Option<&[f64]>,
+        rows: usize,
+        workspace: &mut ExplainerWorkspace,
+        out: &mut [f64],
+    ) {
+        let (batch, column_count) = (self.used.batch(columns), self.model.schema.columns.len());
+        let (block_rows, width) = (self.vectors * LANES, self.value_count());
+        for (index, out) in out[..rows * width].chunks_mut(block_rows * width).enumerate() {
+            let block = index * block_rows..rows.min((index + 1) * block_rows);
+            out.fill(0.0);
+            for (row, out) in block.clone().zip(out.chunks_exact_mut(width)) {
+                for (out, base) in out.chunks_exact_mut(column_count + 1).zip(&self.bases) {
+                    out[column_count] = base + offsets.map_or(0.0, |offsets| offsets[row]);
+                }
+            }
+            for part in &self.parts {
+                self.add_part(part, batch, block.clone(), workspace, out);
+            }
+        }
+    }
+
+    fn add_part(
+        &self,
+        part: &Part,
+        batch: Batch<'_>,
+        rows: Range<usize>,
+        workspace: &mut ExplainerWorkspace,
+        out: &mut [f64],
+    ) {
+        let (member, column_count) =
+            (&self.model.members[part.member], self.model.schema.columns.len());
+        let ExplainerWorkspace { values, credits, path } = workspace;
+        let vectors = rows.len().div_ceil(LANES);
+        for (feature, values) in part.features.iter().zip(values.chunks_exact_mut(vectors)) {
+            let values = values.as_flattened_mut();
+            let Some(table) = (*feature as usize).checked_sub(column_count) else {
+                batch.column(*feature).copy_to(rows.clone(), values);
+                continue;
+            };
+            for (value, row) in values.iter_mut().zip(rows.clone()) {
+                *value =
+                    member.tables[table].look_up(|column| batch.column(column).get(row)).into();
+            }
+        }
+        credits[..part.features.len() * vectors].fill([0.0; LANES]);
+        for Route { tree, edges, points, .. } in &part.trees {
+            let (tree, points) = (&member.trees[*tree], &self.rules[points]);
+            self.simd.run(AddCredits { tree, edges, points, vectors, values, credits, path });
+        }
+        for (feature, credits) in part.features.iter().zip(credits.chunks_exact(vectors)) {
+            let columns = member.columns_of(feature, column_count);
+            let share = part.share / columns.len() as f64;
+            for (out, credit) in
+                out.chunks_exact_mut(self.value_count()).zip(credits.as_flattened())
+            {
+                let out = &mut out[part.score * (column_count + 1)..];
+                columns.iter().for_each(|column| out[*column as usize] += share * credit);
+            }
+        }
+    }
+}
+
+/// One part for each of the member's scores.
+fn parts_of(member: &Member, index: usize, share: f64) -> Vec<Part> {
+    let part = |score| Part { member: index, score, share, ..Part::default() };
+    let mut parts: Vec<Part> = (0..member.base_scores.len()).map(part).collect();
+    let mut places = HashMap::new();
+    for (index, tree) in member.trees.iter().enumerate() {
+        let part = &mut parts[tree.output as usize];
+        let route = route(tree, index, |feature| {
+            *places.entry((tree.output, feature)).or_insert_with(|| {
+                part.features.push(feature);
+                part.features.len() as u32 - 1
+            })
+        });
+        part.trees.push(route);
+    }
+    parts
+}
+
+fn route(tree: &Tree, index: usize, mut place_of: impl FnMut(u32) -> u32) -> Route {
+    let mut route = Route {
+        tree: index,
+        edges: Vec::with_capacity(tree.nodes.len() - 1),
+        points: 0,
+        mean: 0.0,
+    };
+    // The edges that lead to the current node, and the last level of each feature among them.
+    let (mut path, mut last_levels) = (Vec::<Edge>::new(), HashMap::new());
+    let mut pending = vec![(None::<Edge>, 1.0)];
+    while let Some((edge, reach)) = pending.pop() {
+        if let Some(edge) = edge {
+            for left in path.drain(edge.level as usize - 1..).rev() {
+                match left.earlier {
+                    0 => last_levels.remove(&left.place),
+                    earlier => last_levels.insert(left.place, earlier),
+                };
+            }
+            last_levels.insert(edge.place, edge.level);
+            route.points = route.points.max(last_levels.len().div_ceil(2));
+            path.push(edge);
+            route.edges.push(edge);
+        }
+        let parent = edge.map_or(0, |edge| edge.child);
+        let node = &tree.nodes[parent as usize];
+        let Some(split) = &node.split else {
+            route.mean += reach * f64::from(node.value);
+            continue;
+        };
+        let (place, level) = (place_of(split.feature), path.len() as u32 + 1);
+        let earlier = last_levels.get(&place).copied().unwrap_or(0);
+        let cover = |child: u32| tree.nodes[child as usize].cover;
+        let mean_cover = cover(split.left).midpoint(cover(split.left + 1));
+        for child in [split.left + 1, split.left] {
+            let share = if mean_cover > 0.0 { cover(child) / mean_cover / 2.0 } else { 0.5 };
+            pending
+                .push((Some(Edge { parent, child, level, earlier, place, share }), reach * share));
+        }
+    }
+    route
+}

@@ -1,0 +1,135 @@
+//! XGBoost's JSON. It tests `x < t` in single precision, and a category in a set goes right.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::ExportedFeature;
+use super::flat::{FlatNode, Forest, Test};
+use crate::Link;
+
+pub fn write(
+    forest: &Forest<'_>,
+    features: &[ExportedFeature<'_>],
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let scores = forest.model.score_count();
+    let (tree_count, feature_count) = (forest.rounds * scores, features.len().to_string());
+    let names: Vec<&str> = features.iter().map(|feature| &*feature.name).collect();
+    let types: Vec<&str> = features
+        .iter()
+        .map(|feature| if feature.unseen.is_some() { "c" } else { "float" })
+        .collect();
+    // The base is in the first trees, so `base_score` is whatever gives a margin of 0. A
+    // `base_margin` replaces it, and then works as an offset.
+    let (objective, base_score) = objective(forest.model.link, scores);
+    let parameters = json!({
+        "base_score": base_score,
+        "boost_from_average": "0",
+        "num_class": if scores > 1 { scores.to_string() } else { "0".to_owned() },
+        "num_feature": feature_count,
+        "num_target": "1",
+    });
+    let booster = json!({"num_parallel_tree": "1", "num_trees": tree_count.to_string()});
+    write!(
+        out,
+        r#"{{"version":[2,0,0],"learner":{{"attributes":{{}},"feature_names":{},"feature_types":{},"learner_model_param":{parameters},"objective":{objective},"gradient_booster":{{"name":"gbtree","model":{{"gbtree_model_param":{booster},"iteration_indptr":{},"tree_info":{},"trees":["#,
+        json!(names),
+        json!(types),
+        Value::from_iter((0..=tree_count).step_by(scores)),
+        Value::from_iter((0..tree_count).map(|tree| tree % scores)),
+    )?;
+    for (id, (_, nodes)) in forest.trees().enumerate() {
+        out.write_all(if id == 0 { b"\n" } else { b",\n" })?;
+        serde_json::to_writer(&mut *out, &tree(&nodes, id, &feature_count))?;
+    }
+    out.write_all(b"]}}}}\n")
+}
+
+fn objective(link: Link, scores: usize) -> (Value, &'static str) {
+    let plain = |name| json!({"name": name, "reg_loss_param": {"scale_pos_weight": "1"}});
+    match link {
+        Link::Identity => (plain("reg:squarederror"), "0"),
+        Link::Logit => (plain("binary:logistic"), "0.5"),
+        Link::Log => {
+            let parameters = json!({"max_delta_step": "0.7"});
+            (json!({"name": "count:poisson", "poisson_regression_param": parameters}), "1")
+        }
+        Link::Softmax => {
+            let parameters = json!({"num_class": scores.to_string()});
+            (json!({"name": "multi:softprob", "softmax_multiclass_param": parameters}), "0")
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+struct TreeRecord {
+    id: usize,
+    tree_param: Value,
+    parents: Vec<i64>,
+    left_children: Vec<i64>,
+    right_children: Vec<i64>,
+    split_indices: Vec<usize>,
+    split_type: Vec<u8>,
+    split_conditions: Vec<f32>,
+    default_left: Vec<u8>,
+    base_weights: Vec<f32>,
+    loss_changes: Vec<f32>,
+    sum_hessian: Vec<f32>,
+    categories: Vec<u32>,
+    categories_nodes: Vec<usize>,
+    categories_segments: Vec<usize>,
+    categories_sizes: Vec<usize>,
+}
+
+fn tree(nodes: &[FlatNode<'_>], id: usize, feature_count: &str) -> TreeRecord {
+    let tree_param = json!({
+        "num_deleted": "0",
+        "num_feature": feature_count,
+        "num_nodes": nodes.len().to_string(),
+        "size_leaf_vector": "1",
+    });
+    let mut record =
+        TreeRecord { id, tree_param, parents: vec![i32::MAX.into()], ..Default::default() };
+    let mut order = vec![0];
+    for place in 0..nodes.len() {
+        let node = &nodes[order[place]];
+        let (mut children, mut condition, mut default_left) = ([-1; 2], finite(node.value), false);
+        let is_set = matches!(&node.branch, Some(branch) if matches!(branch.test, Test::OneOf(_)));
+        if let Some(branch) = &node.branch {
+            children = [order.len() as i64, order.len() as i64 + 1];
+            order.extend([branch.left + usize::from(is_set), branch.left + usize::from(!is_set)]);
+            record.parents.extend([place as i64; 2]);
+            default_left = branch.missing_left != is_set;
+            condition = match &branch.test {
+                // Rounding keeps order, so whatever is at most the limit stays at most its rounding.
+                Test::AtMost(limit) => finite((*limit as f32).next_up().into()),
+                Test::OneOf(codes) => {
+                    record.categories_nodes.push(place);
+                    record.categories_segments.push(record.categories.len());
+                    record.categories_sizes.push(codes.len());
+                    record.categories.extend_from_slice(codes);
+                    0.0
+                }
+            };
+        }
+        record.left_children.push(children[0]);
+        record.right_children.push(children[1]);
+        record.split_indices.push(node.branch.as_ref().map_or(0, |branch| branch.feature));
+        record.split_type.push(is_set.into());
+        record.split_conditions.push(condition);
+        record.default_left.push(default_left.into());
+        record.base_weights.push(finite(node.value));
+        record
+            .loss_changes
+            .push(node.branch.as_ref().map_or(0.0, |branch| finite(branch.gain.into())));
+        record.sum_hessian.push(finite(node.cover));
+    }
+    record
+}
+
+/// The nearest number that JSON can hold.
+fn finite(value: f64) -> f32 {
+    if value.is_nan() { 0.0 } else { (value as f32).clamp(f32::MIN, f32::MAX) }
+}

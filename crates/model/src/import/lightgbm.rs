@@ -1,0 +1,196 @@
+//! LightGBM's text. It tests `x <= t` in double precision, and a missing category goes right.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use super::draft::{Draft, Feature, ForeignNode, assemble, item};
+use crate::{Link, Rule, Split, Tree};
+
+/// The bits of `decision_type`.
+pub const CATEGORICAL: u8 = 1;
+pub const DEFAULT_LEFT: u8 = 2;
+const MISSING_IS_ZERO: u8 = 4;
+pub const MISSING_IS_NAN: u8 = 8;
+
+/// The `key=value` lines of the header or of one tree. A bare word has an empty value.
+struct Section<'a>(HashMap<&'a str, &'a str>);
+
+impl<'a> Section<'a> {
+    fn new(text: &'a str) -> Self {
+        Self(text.lines().map(|line| line.split_once('=').unwrap_or((line, ""))).collect())
+    }
+
+    fn words(&self, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.0.get(key).copied().unwrap_or("").split(' ').filter(|word| !word.is_empty())
+    }
+
+    fn list<T: FromStr>(&self, key: &str) -> Result<Vec<T>, String> {
+        self.words(key)
+            .map(|word| word.parse().map_err(|_| format!("{key} holds {word:?}")))
+            .collect()
+    }
+}
+
+pub fn read(text: &str) -> Result<Draft, String> {
+    let (body, footer) =
+        text.split_once("\nend of trees").ok_or("it is cut short before \"end of trees\"")?;
+    let mut sections = body.split("\nTree=");
+    let header = Section::new(sections.next().unwrap_or(""));
+    let words: Vec<&str> = header.words("objective").collect();
+    let (objective, link, mut scale) = objective(&words)?;
+    let rounds = body.matches("\nTree=").count();
+    let scores: usize = item(&header.list("num_tree_per_iteration")?, 0, "num_tree_per_iteration")?;
+    if scores == 0 || rounds == 0 || !rounds.is_multiple_of(scores) {
+        return Err(format!("its {rounds} trees do not make rounds of {scores}"));
+    }
+    if header.0.contains_key("average_output") {
+        scale /= (rounds / scores) as f64;
+    }
+    let (mut base_scores, mut trees) = (Vec::new(), Vec::new());
+    for (index, section) in sections.map(Section::new).enumerate() {
+        // The first round holds the base. Taking it out keeps the leaves' precision in an f32.
+        let mut base = 0.0;
+        if index < scores {
+            let means = [section.list("internal_value")?, section.list("leaf_value")?].concat();
+            base = item(&means, 0, "leaf_value")?;
+            base_scores.push(base * scale);
+        }
+        let tree = tree(&section, (index % scores) as u32, |leaf| (leaf - base) * scale);
+        trees.push(tree.map_err(|problem| format!("tree {index}: {problem}"))?);
+    }
+    let (features, source_objective) = (features(&header, footer)?, words.join(" "));
+    Ok(Draft {
+        source: "lightgbm",
+        source_objective,
+        objective,
+        link,
+        features,
+        base_scores,
+        trees,
+        notes: vec![],
+    })
+}
+
+/// The objective, its link, and the factor from LightGBM's scores to that link's.
+fn objective(words: &[&str]) -> Result<(&'static str, Link, f64), String> {
+    Ok(match words {
+        ["regression" | "fair"] => ("squared", Link::Identity, 1.0),
+        ["regression_l1" | "mape"] => ("absolute", Link::Identity, 1.0),
+        ["huber"] => ("huber", Link::Identity, 1.0),
+        ["quantile"] => ("quantile", Link::Identity, 1.0),
+        ["poisson"] => ("poisson", Link::Log, 1.0),
+        ["gamma"] => ("gamma", Link::Log, 1.0),
+        ["tweedie"] => ("tweedie", Link::Log, 1.0),
+        ["cross_entropy"] => ("binary", Link::Logit, 1.0),
+        ["binary", sigmoid] => {
+            let scale = sigmoid.strip_prefix("sigmoid:").and_then(|scale| scale.parse().ok());
+            ("binary", Link::Logit, scale.ok_or(format!("its objective has {sigmoid:?}"))?)
+        }
+        ["multiclass", _] => ("multiclass", Link::Softmax, 1.0),
+        ["lambdarank" | "rank_xendcg"] => ("rank", Link::Identity, 1.0),
+        [] => return Err("it does not name its objective".to_owned()),
+        _ => return Err(format!("outgrow has no objective like {}", words.join(" "))),
+    })
+}
+
+fn features(header: &Section<'_>, footer: &str) -> Result<Vec<Feature>, String> {
+    let after = |prefix: &str| footer.lines().find_map(|line| line.strip_prefix(prefix));
+    let declared = after("[categorical_feature: ").unwrap_or("").trim_end_matches(']');
+    let declared: Vec<usize> = declared.split(',').filter_map(|index| index.parse().ok()).collect();
+    let mut infos = header.words("feature_infos");
+    let feature = |(index, name): (usize, &str)| {
+        // A numeric feature has a range in brackets, an unused one "none", a category its codes.
+        let has_codes = infos.next().is_some_and(|info| info != "none" && !info.starts_with('['));
+        Feature {
+            name: name.to_owned(),
+            is_category: has_codes || declared.contains(&index),
+            categories: None,
+        }
+    };
+    let mut features: Vec<Feature> =
+        header.words("feature_names").enumerate().map(feature).collect();
+
+    let lists: Option<Vec<Vec<Value>>> =
+        serde_json::from_str(after("pandas_categorical:").unwrap_or("null"))
+            .map_err(|error| format!("pandas_categorical: {error}"))?;
+    let Some(lists) = lists.filter(|lists| !lists.is_empty()) else { return Ok(features) };
+    let category_count = features.iter().filter(|feature| feature.is_category).count();
+    if lists.len() != category_count {
+        return Err(format!(
+            "it has {} lists of pandas categories for {category_count} categorical features, and \
+             does not say which is whose; remove its pandas_categorical line to pass codes instead",
+            lists.len()
+        ));
+    }
+    for (feature, list) in features.iter_mut().filter(|feature| feature.is_category).zip(lists) {
+        let name = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        feature.categories = Some(list.iter().map(name).collect());
+    }
+    Ok(features)
+}
+
+fn tree(
+    section: &Section<'_>,
+    output: u32,
+    leaf_value: impl Fn(f64) -> f64,
+) -> Result<Tree, String> {
+    if section.0.get("is_linear").is_some_and(|flag| *flag != "0") {
+        return Err("its leaves are linear models, and outgrow's are constants".to_owned());
+    }
+    let floats = |key| section.list::<f64>(key);
+    let (values, thresholds, gains) =
+        (floats("leaf_value")?, floats("threshold")?, floats("split_gain")?);
+    let (leaf_counts, inner_counts) = (floats("leaf_count")?, floats("internal_count")?);
+    let (lefts, rights) = (section.list("left_child")?, section.list("right_child")?);
+    let (features, types) = (section.list("split_feature")?, section.list::<u8>("decision_type")?);
+    let (boundaries, words) =
+        (section.list::<usize>("cat_boundaries")?, section.list::<u32>("cat_threshold")?);
+    let mut unread_words = words.len();
+    // Branches are numbered from 0 upwards, and leaves from -1 downwards.
+    assemble(output, if values.len() == 1 { -1 } else { 0 }, |id| {
+        if id < 0 {
+            let cover = item(&leaf_counts, !id, "leaf_count")
+                .or_else(|lack| if values.len() == 1 { Ok(0.0) } else { Err(lack) })?;
+            return Ok(ForeignNode {
+                value: leaf_value(item(&values, !id, "leaf_value")?),
+                cover,
+                branch: None,
+            });
+        }
+        let (kind, threshold) =
+            (item(&types, id, "decision_type")?, item(&thresholds, id, "threshold")?);
+        let (rule, missing_left) = if kind & CATEGORICAL != 0 {
+            let end = |step: f64| item(&boundaries, (threshold + step) as i64, "cat_boundaries");
+            let set = words
+                .get(end(0.0)?..end(1.0)?)
+                .filter(|set| set.len() <= unread_words.min(1 << 26));
+            let set = set.ok_or("cat_threshold is too short")?;
+            unread_words -= set.len();
+            let codes = (0..32 * set.len() as u32)
+                .filter(|code| set[*code as usize / 32] >> (code % 32) & 1 == 1);
+            (Rule::OneOf(codes.collect()), false)
+        } else {
+            (Rule::AtMost(threshold), numeric_missing_left(kind, threshold)?)
+        };
+        let (feature, gain) =
+            (item(&features, id, "split_feature")?, item(&gains, id, "split_gain")? as f32);
+        let children = [item(&lefts, id, "left_child")?, item(&rights, id, "right_child")?];
+        let branch = Some((Split { feature, rule, missing_left, left: 0, gain }, children));
+        Ok(ForeignNode { value: 0.0, cover: item(&inner_counts, id, "internal_count")?, branch })
+    })
+}
+
+fn numeric_missing_left(kind: u8, threshold: f64) -> Result<bool, String> {
+    let (default_left, zero_left) = (kind & DEFAULT_LEFT != 0, 0.0 <= threshold);
+    if kind & MISSING_IS_NAN != 0 {
+        Ok(default_left)
+    } else if kind & MISSING_IS_ZERO != 0 && default_left != zero_left {
+        Err("it was trained with zero_as_missing, and one threshold cannot send 0 its own way"
+            .to_owned())
+    } else {
+        // LightGBM reads NaN as 0 here.
+        Ok(zero_left)
+    }
+}

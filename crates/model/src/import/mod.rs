@@ -1,0 +1,66 @@
+//! Models from other trainers. See `docs/export.md`.
+
+mod draft;
+pub(crate) mod lightgbm;
+mod xgboost;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use outgrow_runtime::{Budget, Error, IoContext, Result};
+
+use crate::Model;
+
+/// A generous ratio of the memory that an import takes to the size of its file.
+const MEMORY_PER_BYTE: u64 = 6;
+
+/// A model read from another trainer's file.
+#[derive(Debug)]
+pub struct Imported {
+    /// The model, which is valid.
+    pub model: Model,
+    /// Sentences for the user about what the file did not say.
+    pub notes: Vec<String>,
+}
+
+impl Model {
+    /// Reads XGBoost's JSON or LightGBM's text, whichever the file holds. It reserves nothing,
+    /// but refuses a file that is too large for what is free in `budget`.
+    pub fn import(path: &Path, budget: Option<&Budget>) -> Result<Imported> {
+        let file = File::open(path).cannot("read", path)?;
+        let fits = |bytes: u64| match budget {
+            Some(budget) => budget.require(
+                bytes.saturating_mul(MEMORY_PER_BYTE),
+                &format!("importing {}", path.display()),
+            ),
+            None => Ok(()),
+        };
+        fits(file.metadata().cannot("read", path)?.len())?;
+        // A pipe has no length, so the read has a limit as well.
+        let limit = budget.map_or(u64::MAX, |budget| budget.available() / MEMORY_PER_BYTE + 1);
+        let mut bytes = Vec::new();
+        file.take(limit).read_to_end(&mut bytes).cannot("read", path)?;
+        fits(bytes.len() as u64)?;
+        from_bytes(bytes)
+            .map_err(|why| Error::input(format!("cannot import {}: {why}", path.display())))
+    }
+}
+
+pub(crate) fn from_bytes(bytes: Vec<u8>) -> Result<Imported, String> {
+    let draft = match bytes.trim_ascii_start() {
+        text if text.starts_with(br#"{"format":"outgrow"#) => {
+            Err("it is already an outgrow model".to_owned())
+        }
+        [b'{', b'L' | b'l' | b'i' | b'U', ..] => {
+            Err("it is in XGBoost's binary format; save it under a name that ends in .json"
+                .to_owned())
+        }
+        [b'{', ..] => xgboost::read(bytes),
+        text if text.starts_with(b"tree") => {
+            lightgbm::read(str::from_utf8(text).map_err(|error| error.to_string())?)
+        }
+        _ => Err("it is neither XGBoost's JSON nor LightGBM's text".to_owned()),
+    };
+    draft?.finish()
+}

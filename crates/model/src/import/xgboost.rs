@@ -1,0 +1,282 @@
+//! XGBoost's JSON. It tests `x < t` in single precision, and a category in a set goes right.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::draft::{Draft, Feature, ForeignNode, assemble, item};
+use crate::{Link, Rule, Split, Tree};
+
+/// Unnamed features and classes cost the file nothing, so their stated number needs a limit.
+const MAX_COUNT: usize = 1 << 20;
+
+#[derive(Deserialize)]
+struct Document {
+    learner: Learner,
+}
+
+#[derive(Deserialize)]
+struct Learner {
+    #[serde(default)]
+    attributes: BTreeMap<String, String>,
+    #[serde(default)]
+    feature_names: Vec<String>,
+    #[serde(default)]
+    feature_types: Vec<String>,
+    gradient_booster: Booster,
+    learner_model_param: BTreeMap<String, String>,
+    objective: Objective,
+}
+
+#[derive(Deserialize)]
+struct Objective {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Booster {
+    name: String,
+    model: Option<Forest>,
+    /// Where a DART booster keeps its trees.
+    gbtree: Option<Box<Booster>>,
+    weight_drop: Option<Vec<f64>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Forest {
+    trees: Vec<TreeRecord>,
+    tree_info: Vec<u32>,
+    weight_drop: Option<Vec<f64>>,
+    cats: Encodings,
+}
+
+#[derive(Default, Deserialize)]
+struct Encodings {
+    enc: Vec<Encoding>,
+}
+
+/// A feature's categories: integers, or the bytes of strings cut at `offsets`.
+#[derive(Deserialize)]
+struct Encoding {
+    offsets: Option<Vec<usize>>,
+    values: Vec<i128>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TreeRecord {
+    left_children: Vec<i32>,
+    right_children: Vec<i32>,
+    split_indices: Vec<u32>,
+    split_type: Vec<u8>,
+    split_conditions: Vec<Option<f32>>,
+    default_left: Vec<Flag>,
+    loss_changes: Vec<Option<f32>>,
+    sum_hessian: Vec<f64>,
+    categories: Vec<u32>,
+    categories_nodes: Vec<i64>,
+    categories_segments: Vec<usize>,
+    categories_sizes: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(untagged)]
+enum Flag {
+    Number(u8),
+    Boolean(bool),
+}
+
+pub fn read(bytes: Vec<u8>) -> Result<Draft, String> {
+    let Document { learner } = serde_json::from_slice(&standard_json(bytes))
+        .map_err(|error| format!("it is not an XGBoost model: {error}"))?;
+    let count = |name: &str| match learner.learner_model_param.get(name) {
+        None => Ok(0),
+        Some(text) => text
+            .parse()
+            .ok()
+            .filter(|count| *count <= MAX_COUNT)
+            .ok_or(format!("its {name} is {text}")),
+    };
+    if count("num_target")? > 1 {
+        return Err("it predicts several targets, and outgrow predicts one".to_owned());
+    }
+    let (objective, link) = objective(&learner.objective.name)?;
+    let scores = count("num_class")?.max(1);
+    let base_scores = base_scores(learner.learner_model_param.get("base_score"), link, scores)?;
+
+    let Booster { name, model, gbtree, weight_drop } = learner.gradient_booster;
+    let forest = model.or_else(|| gbtree?.model).filter(|_| name == "gbtree" || name == "dart");
+    let forest = forest.ok_or_else(|| format!("its booster is {name}, which has no trees"))?;
+    let weights = weight_drop.or(forest.weight_drop).filter(|weights| !weights.is_empty());
+    let trees = (0..).zip(forest.trees).map(|(index, record)| {
+        let weight =
+            weights.as_ref().map_or(Ok(1.0), |weights| item(weights, index, "weight_drop"))?;
+        let output = item(&forest.tree_info, index, "tree_info")?;
+        tree(&record, output, weight).map_err(|problem| format!("tree {index}: {problem}"))
+    });
+    let trees = trees.collect::<Result<_, _>>()?;
+
+    let feature = |index: usize| {
+        let name = learner.feature_names.get(index).cloned().unwrap_or_else(|| format!("f{index}"));
+        let categories = match forest.cats.enc.get(index).filter(|found| !found.values.is_empty()) {
+            Some(found) => {
+                Some(names(found).ok_or(format!("the categories of {name:?} are not text"))?)
+            }
+            None => None,
+        };
+        let is_category = learner.feature_types.get(index).is_some_and(|kind| kind == "c");
+        Ok(Feature { name, is_category, categories })
+    };
+    let features = (0..count("num_feature")?).map(feature).collect::<Result<_, String>>()?;
+    let mut notes = vec![
+        "Where the model counts rows, as for SHAP, it has XGBoost's sums of hessians.".to_owned(),
+    ];
+    if learner.feature_names.is_empty() {
+        notes.push(
+            "The file does not name its features, so they are called f0, f1 and so on.".to_owned(),
+        );
+    }
+    notes.extend(learner.attributes.get("best_iteration").map(|best| {
+        format!(
+            "All trees were imported, but XGBoost's scikit-learn classes stop after iteration \
+             {best}. Slice the booster before saving it to match them."
+        )
+    }));
+    let source_objective = learner.objective.name;
+    Ok(Draft {
+        source: "xgboost",
+        source_objective,
+        objective,
+        link,
+        features,
+        base_scores,
+        trees,
+        notes,
+    })
+}
+
+/// Replaces the bare `NaN` and `Infinity` that XGBoost writes, which JSON does not allow.
+fn standard_json(bytes: Vec<u8>) -> Vec<u8> {
+    let (mut out, mut rest, mut in_string) = (Vec::with_capacity(bytes.len()), &bytes[..], false);
+    while let Some(first) = rest.first() {
+        let (taken, written): (usize, &[u8]) = match first {
+            b'\\' if rest.len() > 1 => (2, &rest[..2]),
+            b'N' if !in_string && rest.starts_with(b"NaN") => (3, b"null"),
+            b'I' if !in_string && rest.starts_with(b"Infinity") => (8, b"3.4028235e38"),
+            _ => (1, &rest[..1]),
+        };
+        in_string ^= *first == b'"';
+        out.extend_from_slice(written);
+        rest = &rest[taken..];
+    }
+    out
+}
+
+fn objective(name: &str) -> Result<(&'static str, Link), String> {
+    Ok(match name {
+        "reg:squarederror" | "reg:linear" | "reg:squaredlogerror" => ("squared", Link::Identity),
+        "reg:absoluteerror" => ("absolute", Link::Identity),
+        "reg:pseudohubererror" => ("huber", Link::Identity),
+        "reg:quantileerror" => ("quantile", Link::Identity),
+        "count:poisson" => ("poisson", Link::Log),
+        "reg:gamma" => ("gamma", Link::Log),
+        "reg:tweedie" => ("tweedie", Link::Log),
+        "binary:logistic" | "reg:logistic" => ("binary", Link::Logit),
+        "multi:softprob" | "multi:softmax" => ("multiclass", Link::Softmax),
+        "rank:pairwise" | "rank:ndcg" | "rank:map" => ("rank", Link::Identity),
+        _ => return Err(format!("outgrow has no objective like {name}")),
+    })
+}
+
+/// `base_score` is a number or a list. It is a prediction, except under softmax.
+fn base_scores(text: Option<&String>, link: Link, scores: usize) -> Result<Vec<f64>, String> {
+    let text = text.ok_or("it has no base_score")?;
+    let score = |number: &str| {
+        let value = f64::from(number.trim().parse::<f32>().ok()?);
+        Some(match link {
+            Link::Identity | Link::Softmax => value,
+            Link::Log => libm::log(value),
+            Link::Logit => libm::log(value / (1.0 - value)),
+        })
+    };
+    match text.trim_matches(['[', ']']).split(',').map(score).collect::<Option<Vec<f64>>>() {
+        Some(bases) if bases.len() == scores => Ok(bases),
+        Some(bases) if bases.len() == 1 => Ok(bases.repeat(scores)),
+        _ => Err(format!("its base_score is {text}")),
+    }
+}
+
+fn names(encoding: &Encoding) -> Option<Vec<String>> {
+    let Some(offsets) = &encoding.offsets else {
+        return Some(encoding.values.iter().map(i128::to_string).collect());
+    };
+    let name = |ends: &[usize]| {
+        let bytes = encoding.values.get(ends[0]..ends[1])?.iter().map(|byte| *byte as u8);
+        String::from_utf8(bytes.collect()).ok()
+    };
+    offsets.windows(2).map(name).collect()
+}
+
+fn tree(record: &TreeRecord, output: u32, weight: f64) -> Result<Tree, String> {
+    if record.left_children.len() != record.sum_hessian.len() {
+        return Err("its lists differ in length".to_owned());
+    }
+    let set_of: BTreeMap<i64, i64> = record.categories_nodes.iter().copied().zip(0..).collect();
+    let mut unread_codes = record.categories.len();
+    assemble(output, 0, |id| {
+        let cover = item(&record.sum_hessian, id, "sum_hessian")?;
+        let condition = item(&record.split_conditions, id, "split_conditions")?.unwrap_or(f32::NAN);
+        let left = item(&record.left_children, id, "left_children")?.into();
+        if left == -1 {
+            return Ok(ForeignNode { value: weight * f64::from(condition), cover, branch: None });
+        }
+        let mut children = [left, item(&record.right_children, id, "right_children")?.into()];
+        let default = item(&record.default_left, id, "default_left")?;
+        let mut missing_left = matches!(default, Flag::Number(1..) | Flag::Boolean(true));
+        let rule = if record.split_type.get(id as usize) == Some(&1) {
+            let set = *set_of.get(&id).ok_or_else(|| format!("node {id} has no categories"))?;
+            let start = item(&record.categories_segments, set, "categories_segments")?;
+            let size = item(&record.categories_sizes, set, "categories_sizes")?;
+            let codes = record.categories.get(start..).and_then(|rest| rest.get(..size));
+            let mut codes =
+                codes.filter(|_| size <= unread_codes).ok_or("categories is too short")?.to_vec();
+            unread_codes -= size;
+            codes.sort_unstable();
+            children.reverse();
+            missing_left = !missing_left;
+            Rule::OneOf(codes.into())
+        } else {
+            Rule::AtMost(highest_that_rounds_below(condition))
+        };
+        let feature = item(&record.split_indices, id, "split_indices")?;
+        let gain = item(&record.loss_changes, id, "loss_changes")?.unwrap_or(0.0);
+        let split = Split { feature, rule, missing_left, left: 0, gain };
+        Ok(ForeignNode { value: 0.0, cover, branch: Some((split, children)) })
+    })
+}
+
+/// The highest double that is below `limit` once it is rounded to single precision.
+fn highest_that_rounds_below(limit: f32) -> f64 {
+    let between = f64::from(limit.next_down()).midpoint(limit.into());
+    if (between as f32) < limit { between } else { between.next_down() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_threshold_divides_doubles_as_rounding_does() {
+        for limit in [0.0, 0.1, -0.1, 1.0, 1.0f32.next_up(), 1e-45, -3e38, f32::MAX] {
+            let highest = highest_that_rounds_below(limit);
+            assert!((highest as f32) < limit && highest.next_up() as f32 >= limit, "{limit}");
+        }
+    }
+
+    #[test]
+    fn bare_words_are_replaced_only_outside_strings() {
+        let text = standard_json(br#"["NaN\"NaN",NaN,-Infinity]"#.to_vec());
+        assert_eq!(text, br#"["NaN\"NaN",null,-3.4028235e38]"#);
+    }
+}
