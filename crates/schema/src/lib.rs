@@ -52,6 +52,25 @@ pub struct Label {
     pub classes: Vec<String>,
 }
 
+/// A table whose rows were joined to the examples, and must be joined again for prediction.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lookup {
+    /// The column of the examples that holds the key.
+    pub key: String,
+    /// The number of columns, `key[0]` and on, if the table is an array indexed by row number.
+    /// The columns of a keyed table are `key.name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub width: Option<usize>,
+}
+
+impl Lookup {
+    /// Whether `column` is named as the columns of this lookup are.
+    pub fn gives(&self, column: &str) -> bool {
+        let mark = if self.width.is_some() { '[' } else { '.' };
+        column.strip_prefix(&self.key).is_some_and(|rest| rest.starts_with(mark))
+    }
+}
+
 /// The columns that a model or a store was built from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
@@ -68,6 +87,9 @@ pub struct Schema {
     /// The name of the column that is added to each row's score.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offset: Option<String>,
+    /// The tables that some of the columns come from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lookups: Vec<Lookup>,
 }
 
 impl Schema {

@@ -54,10 +54,11 @@ impl Store {
             feature.cuts.clone_from(&earlier.cuts);
             feature.summary = earlier.summary.merged(&feature.summary);
         }
-        let Schema { label, weight, group, offset, .. } = &*old.schema;
+        let Schema { label, weight, group, offset, lookups, .. } = &*old.schema;
+        let (label, lookups) = (label.clone(), lookups.clone());
         let (weight, group, offset) = (weight.clone(), group.clone(), offset.clone());
         let columns = std::mem::take(&mut found.columns);
-        let schema = Arc::new(Schema { columns, label: label.clone(), weight, group, offset });
+        let schema = Arc::new(Schema { columns, label, weight, group, offset, lookups });
         let mut manifest = new_manifest(table, schema, &mut found, options);
         manifest.sources.splice(..0, old.manifest.sources.iter().cloned());
         manifest.unrankable = old.manifest.unrankable.clone().or(manifest.unrankable);
