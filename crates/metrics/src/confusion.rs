@@ -1,0 +1,42 @@
+//! The confusion matrix.
+
+use crate::{Scored, predicted_class};
+
+/// How many rows of each class were predicted as each class. It counts rows, not their weights.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Confusion {
+    counts: Vec<Vec<u64>>,
+}
+
+impl Confusion {
+    /// A matrix of no rows.
+    pub fn new(classes: usize) -> Self {
+        Self { counts: vec![vec![0; classes]; classes] }
+    }
+
+    /// The memory of one matrix.
+    pub fn bytes(classes: usize) -> u64 {
+        classes as u64 * (classes as u64 * 8 + 48)
+    }
+
+    /// Counts each row of positive weight under its most probable class.
+    pub fn add(&mut self, rows: &Scored) {
+        for (label, prediction, _) in rows.counted() {
+            let of_label = self.counts.get_mut(label as usize);
+            if let Some(count) = of_label.and_then(|row| row.get_mut(predicted_class(prediction))) {
+                *count += 1;
+            }
+        }
+    }
+
+    /// Counts the rows of `other`.
+    pub fn merge(&mut self, other: &Confusion) {
+        let pairs = self.counts.iter_mut().flatten().zip(other.counts.iter().flatten());
+        pairs.for_each(|(count, other)| *count += other);
+    }
+
+    /// The counts, by actual class and then by predicted class.
+    pub fn counts(&self) -> &[Vec<u64>] {
+        &self.counts
+    }
+}

@@ -1,0 +1,133 @@
+//! Streamed, weighted metrics.
+//!
+//! [`Metrics`] is a choice of metrics and a [`Tally`] their running state. A tally's values have
+//! the same bits on every machine, however the rows are ordered or split among tallies.
+
+mod choice;
+mod confusion;
+mod pointwise;
+mod ranking;
+mod tally;
+mod thresholds;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use outgrow_model::Link;
+use serde::Serialize;
+
+pub use choice::Metrics;
+pub use confusion::Confusion;
+pub use tally::Tally;
+pub use thresholds::{Area, Thresholds};
+
+/// A metric of your own: the weighted mean of one number for each row.
+pub trait Metric: Send + Sync {
+    /// The name under which it is chosen and reported.
+    fn name(&self) -> &str;
+
+    /// One row's number. For a classifier, `label` is the index of the row's class and
+    /// `prediction` has each class's probability. Otherwise both are one value.
+    fn row(&self, label: f64, prediction: &[f64]) -> f64;
+
+    /// Whether a higher mean is the better one.
+    fn higher_is_better(&self) -> bool {
+        false
+    }
+}
+
+/// What a model predicts, which decides the metrics that apply.
+#[derive(Debug, Clone, Copy)]
+pub struct Problem<'a> {
+    /// The name of the objective. An unknown name is a custom objective.
+    pub objective: &'a str,
+    /// How scores become predictions.
+    pub link: Link,
+    /// The number of classes, or 0 for a quantity.
+    pub classes: usize,
+    /// The parameters by name. `quantile`, `huber-delta` and `tweedie-power` are read.
+    pub settings: &'a BTreeMap<String, String>,
+}
+
+impl<'a> Problem<'a> {
+    /// The problem of a valid model, with the settings of its first member.
+    pub fn of(model: &'a outgrow_model::Model) -> Self {
+        Self {
+            objective: &model.objective,
+            link: model.link,
+            classes: model.schema.label.classes.len(),
+            settings: &model.members[0].settings,
+        }
+    }
+}
+
+/// Rows with their labels and predictions.
+#[derive(Debug, Clone, Copy)]
+pub struct Scored<'a> {
+    /// Each row's value, or the index of its class.
+    pub labels: &'a [f64],
+    /// Row after row, one value or each class's probability.
+    pub predictions: &'a [f64],
+    /// Each row's weight. 0 leaves the row out.
+    pub weights: &'a [f32],
+    /// Each row's group. Groups are whole, with their rows together. Ranking metrics need them.
+    pub groups: Option<&'a [u64]>,
+}
+
+impl<'a> Scored<'a> {
+    /// The number of predictions in a row.
+    fn width(&self) -> usize {
+        (self.predictions.len() / self.labels.len().max(1)).max(1)
+    }
+
+    /// The label, predictions and weight of each row that counts.
+    #[inline]
+    fn counted(&self) -> impl Iterator<Item = (f64, &'a [f64], f32)> {
+        debug_assert_eq!(self.labels.len(), self.weights.len());
+        let rows = self.labels.iter().zip(self.predictions.chunks_exact(self.width()));
+        rows.zip(self.weights)
+            .filter(|(_, weight)| **weight > 0.0)
+            .map(|((label, prediction), weight)| (*label, prediction, *weight))
+    }
+}
+
+/// The value of one metric.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct MetricValue {
+    /// The metric, such as `auc` or `ndcg@10`.
+    pub name: String,
+    /// Its value, or NaN where it has none, as for the AUC of a single class.
+    pub value: f64,
+    /// The most that the exact value can differ by, if this one is approximate.
+    pub error_bound: Option<f64>,
+}
+
+impl fmt::Display for MetricValue {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.name, format_value(self.value))?;
+        self.error_bound.map_or(Ok(()), |bound| write!(formatter, " (within {bound:.1e})"))
+    }
+}
+
+/// A metric's value with five significant digits.
+pub fn format_value(value: f64) -> String {
+    match value.abs() {
+        size if size.is_nan() => "undefined".to_owned(),
+        0.0 => "0".to_owned(),
+        size @ 1e-4..1e9 => {
+            let decimals = (4.0 - libm::log10(size).floor()).max(0.0) as usize;
+            format!("{value:.decimals$}")
+        }
+        _ => format!("{value:.4e}"),
+    }
+}
+
+/// The index of the highest probability, and of equal ones the first.
+#[inline]
+fn predicted_class(probabilities: &[f64]) -> usize {
+    let mut best = 0;
+    for (class, probability) in probabilities.iter().enumerate().skip(1) {
+        best = if *probability > probabilities[best] { class } else { best };
+    }
+    best
+}
