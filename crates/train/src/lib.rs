@@ -1,1 +1,37 @@
-//! The histogram trainer.
+//! The histogram trainer: parameters, objectives, category statistics, tree growing and boosting.
+
+mod bin_tree;
+mod boost;
+mod dataset;
+mod feature;
+mod grow;
+#[doc(hidden)]
+pub mod kernel;
+mod lanes;
+mod loss;
+mod member;
+mod params;
+mod rows;
+mod scores;
+mod statistics;
+mod task;
+
+pub use boost::{Checkpointing, Rows, Trained, Training, smallest_training_memory};
+pub use loss::Loss;
+pub use member::inherited;
+pub use outgrow_metrics::{Metric, MetricValue, Metrics};
+pub use params::{Draw, Objective, ParamSpec, Params};
+pub use rows::Slots;
+pub use scores::Scores;
+pub use task::{Custom, Task};
+
+fn tune(name: &'static str, default: f64) -> f64 {
+    static SET: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
+        std::env::vars()
+            .filter_map(|(name, value)| {
+                Some((name.strip_prefix("OG_")?.to_owned(), value.parse().ok()?))
+            })
+            .collect()
+    });
+    SET.iter().find(|(set, _)| set == name).map_or(default, |(_, value)| *value)
+}

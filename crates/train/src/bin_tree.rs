@@ -1,0 +1,154 @@
+//! Trees over bins, as the trainer grows and applies them, and their translation to raw values.
+
+use outgrow_model::{Node, Rule, Split, Tree};
+use outgrow_store::{Binning, FIRST_CATEGORY_BIN, MISSING_BIN};
+use serde::{Deserialize, Serialize};
+
+use crate::feature::Feature;
+
+/// A set of bins.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct BinSet(pub [u64; 4]);
+
+impl BinSet {
+    pub fn contains(&self, bin: u8) -> bool {
+        self.0[usize::from(bin >> 6)] >> (bin & 63) & 1 == 1
+    }
+
+    pub fn bins(self) -> impl DoubleEndedIterator<Item = u8> {
+        (0..=u8::MAX).filter(move |bin| self.contains(*bin))
+    }
+}
+
+impl FromIterator<u8> for BinSet {
+    fn from_iter<I: IntoIterator<Item = u8>>(bins: I) -> Self {
+        let mut set = Self::default();
+        bins.into_iter().for_each(|bin| set.0[usize::from(bin >> 6)] |= 1 << (bin & 63));
+        set
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct BinTree {
+    /// The score it adds to.
+    pub output: u32,
+    /// Which copy of the features with several copies it reads.
+    pub copy: u32,
+    /// The root is first, and children come after their parent.
+    pub nodes: Vec<BinNode>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct BinNode {
+    pub value: f32,
+    pub gain: f32,
+    pub rows: u64,
+    pub feature: u32,
+    /// The index of the left child, with the right one next; 0 in a leaf.
+    pub left: u32,
+    /// The bins that go left.
+    pub left_bins: BinSet,
+}
+
+impl BinNode {
+    pub fn is_leaf(&self) -> bool {
+        self.left == 0
+    }
+}
+
+impl BinTree {
+    /// The memory of `trees` trees with `nodes` nodes in all, in this form or the model's.
+    pub fn bytes(trees: usize, nodes: usize) -> u64 {
+        (trees * 128) as u64 + nodes as u64 * size_of::<BinNode>().max(size_of::<Node>() + 8) as u64
+    }
+
+    /// Whether it can be applied without a fault, as a tree that was read from a file may not.
+    pub fn is_sound(&self, features: usize, outputs: usize) -> bool {
+        let sound = |(index, node): (usize, &BinNode)| {
+            node.is_leaf()
+                || (index + 1..self.nodes.len() - 1).contains(&(node.left as usize))
+                    && (node.feature as usize) < features
+        };
+        let one_parent_each = 2 * self.features().count() + 1 == self.nodes.len();
+        (self.output as usize) < outputs
+            && one_parent_each
+            && self.nodes.iter().enumerate().all(sound)
+    }
+
+    /// The feature of each split.
+    pub fn features(&self) -> impl Iterator<Item = usize> {
+        self.nodes.iter().filter(|node| !node.is_leaf()).map(|node| node.feature as usize)
+    }
+
+    /// The same tree over raw values. `model_feature` numbers the features as the model does.
+    pub fn to_model(&self, features: &[Feature], model_feature: impl Fn(usize) -> u32) -> Tree {
+        let split = |node: &BinNode| {
+            let mut present = node.left_bins.bins().filter(|bin| *bin != MISSING_BIN);
+            let rule = match &features[node.feature as usize].binning {
+                Binning::Cuts(cuts) => {
+                    let last = usize::from(present.next_back().unwrap_or(1));
+                    Rule::AtMost(cuts.get(last - 1).copied().unwrap_or(f64::INFINITY))
+                }
+                Binning::Categories(_) => {
+                    Rule::OneOf(present.map(|bin| u32::from(bin - FIRST_CATEGORY_BIN)).collect())
+                }
+            };
+            Split {
+                feature: model_feature(node.feature as usize),
+                rule,
+                missing_left: node.left_bins.contains(MISSING_BIN),
+                left: node.left,
+                gain: node.gain,
+            }
+        };
+        let nodes = self.nodes.iter().map(|node| Node {
+            value: if node.is_leaf() { node.value } else { 0.0 },
+            cover: node.rows as f64,
+            split: (!node.is_leaf()).then(|| split(node)),
+        });
+        Tree { output: self.output, nodes: nodes.collect() }
+    }
+
+    /// The same tree over bins. Fails with the model's number of a feature whose bins do not
+    /// have a boundary where the tree needs one.
+    pub fn from_model(
+        tree: &Tree,
+        copy: u32,
+        features: &[Feature],
+        own_feature: impl Fn(u32) -> Option<usize>,
+    ) -> Result<Self, u32> {
+        let node = |node: &Node| {
+            let leaf = BinNode { value: node.value, rows: node.cover as u64, ..BinNode::default() };
+            let Some(split) = &node.split else { return Ok(leaf) };
+            let feature = own_feature(split.feature).ok_or(split.feature)?;
+            let present =
+                left_bins(&split.rule, &features[feature].binning).ok_or(split.feature)?;
+            let left_bins =
+                present.into_iter().chain(split.missing_left.then_some(MISSING_BIN)).collect();
+            Ok(BinNode {
+                gain: split.gain,
+                feature: feature as u32,
+                left: split.left,
+                left_bins,
+                ..leaf
+            })
+        };
+        let nodes = tree.nodes.iter().map(node).collect::<Result<_, u32>>()?;
+        Ok(Self { output: tree.output, copy, nodes })
+    }
+}
+
+fn left_bins(rule: &Rule, binning: &Binning) -> Option<Vec<u8>> {
+    match (rule, binning) {
+        (Rule::AtMost(threshold), Binning::Cuts(cuts)) => {
+            let on_a_cut = *threshold == f64::INFINITY || cuts.contains(threshold);
+            on_a_cut.then(|| (1..=binning.bin(*threshold)).collect())
+        }
+        (Rule::OneOf(codes), Binning::Categories(binned)) => {
+            let bin =
+                |code: &u32| ((*code as usize) < *binned).then(|| FIRST_CATEGORY_BIN + *code as u8);
+            codes.iter().map(bin).collect()
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,81 @@
+//! The features of a run, and their bins for the training and validation rows.
+
+use outgrow_runtime::{Error, Job, Reservation, Result};
+
+use super::Training;
+use super::memory::reserve_threads;
+use super::start::Summary;
+use crate::bin_tree::BinTree;
+use crate::dataset::{Dataset, Layout};
+use crate::feature::{Feature, OpenTo};
+use crate::rows::Compactor;
+use crate::statistics::{Statistics, attach};
+use crate::{Objective, Rows, member, task};
+
+/// A view with at most this share of its store's rows is copied, so that passes skip the rest.
+const COMPACTED_SHARE: f64 = 0.55;
+
+pub(super) struct Prepared {
+    pub features: Vec<Feature>,
+    pub train: Dataset,
+    pub valid: Option<Dataset>,
+    /// The trees of the model that is continued.
+    pub trees: Vec<BinTree>,
+    pub summary: Summary,
+    pub memory: [Reservation; 2],
+}
+
+pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
+    let Training { task, params, rows: Rows { store, .. }, .. } = *training;
+    let mut layout = Layout::of(training.rows, task)?;
+    let labels = Dataset::open(layout.clone(), job);
+    let summary =
+        reserve_threads(&layout, job).and_then(|_threads| Summary::of(&labels, task, job))?;
+    let columns: Vec<usize> =
+        training.features.map_or_else(|| (0..store.features.len()).collect(), <[usize]>::to_vec);
+    let own_bytes = |column: &usize| {
+        (size_of::<Feature>() + 160 + 8 * store.features[*column].binning.bins()) as u64
+    };
+    let own_memory = job.budget().reserve(columns.iter().map(own_bytes).sum(), "the features")?;
+    let mut features: Vec<Feature> =
+        columns.iter().map(|column| Feature::of_column(store, *column, OpenTo::All)).collect();
+    if features.is_empty() {
+        return Err(Error::input("there is no feature to train on"));
+    }
+    attach(&features, store, &mut layout, job)?;
+    let statistics = Statistics {
+        store,
+        data: &labels,
+        task,
+        params,
+        means: &summary.means,
+        row_weight: summary.row_weight,
+    };
+    let table_memory = statistics.add(&columns, &mut features, &mut layout, job)?;
+    let trees = training
+        .start
+        .map_or(Ok(Vec::new()), |start| member::adopt(start, store, &mut features))?;
+    attach(&features[layout.features.len()..], store, &mut layout, job)?;
+    let train = open(layout, job)?;
+    let open_valid = |rows: Rows<'_>| {
+        if rows.view.rows() == 0 {
+            return Err(Error::input("there is no row to validate on; hold out a larger share"));
+        } else if task.objective() == Objective::Rank {
+            task::check_rankable(rows.store)?;
+        }
+        let mut layout = Layout::of(rows, task).map_err(|error| error.at("the validation data"))?;
+        attach(&features, rows.store, &mut layout, job)?;
+        open(layout, job)
+    };
+    let valid = training.valid.map(open_valid).transpose()?;
+    Ok(Prepared { features, train, valid, trees, summary, memory: [own_memory, table_memory] })
+}
+
+fn open(layout: Layout, job: &Job) -> Result<Dataset> {
+    let data = Dataset::open(layout, job);
+    if data.layout.rows as f64 > COMPACTED_SHARE * data.layout.columns.rows() as f64 {
+        return Ok(data);
+    }
+    let _threads = reserve_threads(&data.layout, job)?;
+    Ok(Compactor::view_only(&data, job)?.map_or(data, |copy| Dataset::open(copy, job)))
+}

@@ -1,0 +1,206 @@
+//! The loop over rounds, on all rows or on samples of them.
+
+use std::time::{Duration, Instant};
+
+use outgrow_metrics::MetricValue;
+use outgrow_runtime::{Job, Reservation, Result, hash};
+
+use super::checkpoint::{Checkpoint, Progress};
+use super::measure::Measure;
+use super::memory::TREES;
+use super::round::Learner;
+use super::sample::{self, Sampler};
+use crate::bin_tree::BinTree;
+use crate::grow::Workspace;
+use crate::rows::ScoredRows;
+
+/// The rows that trees are grown on, if not all, and their state.
+struct Growing {
+    sample: Option<ScoredRows>,
+    state: Workspace,
+}
+
+pub(super) struct Run<'a> {
+    pub learner: Learner<'a>,
+    pub train: ScoredRows,
+    pub valid: Option<ScoredRows>,
+    pub progress: Progress,
+    pub checkpoint: Option<Checkpoint<'a>>,
+    pub tree_memory: Reservation,
+    /// The most leaves in a tree.
+    pub leaves: usize,
+    pub round_seconds: Vec<f64>,
+    /// The number of trees in the scores of `train`.
+    pub applied: usize,
+}
+
+impl<'a> Run<'a> {
+    /// Adds rounds until there are enough. If it is stopped, it saves those that are finished.
+    pub fn boost(&mut self) -> Result<()> {
+        let outcome = self.add_rounds();
+        if let (Err(_), Some(checkpoint), false) =
+            (&outcome, &self.checkpoint, self.round_seconds.is_empty())
+        {
+            // The first error is the one to report, and the last checkpoint still stands.
+            checkpoint.save(&self.progress).ok();
+        }
+        outcome
+    }
+
+    fn add_rounds(&mut self) -> Result<()> {
+        let (params, job, started) = (self.learner.params, self.learner.job, Instant::now());
+        let phase = job.phase("boost", u64::from(params.trees));
+        phase.advance(self.progress.train.len() as u64);
+        if let Some(valid) = &self.valid {
+            valid.apply(&self.progress.trees, valid.all_chunks(), job)?;
+        }
+        let mut growing = None;
+        let mut node_count: usize = self.progress.trees.iter().map(|tree| tree.nodes.len()).sum();
+        while self.progress.train.len() < params.trees as usize && !self.has_stalled() {
+            let round = self.progress.trees.len() / self.train.outputs;
+            if params.sample < 1.0 && round.is_multiple_of(params.sample_rounds as usize) {
+                growing = None;
+            }
+            let Growing { sample, state } = match &mut growing {
+                Some(growing) => growing,
+                None => growing.insert(self.start_growing(round)?),
+            };
+            let rows = sample.as_ref().unwrap_or(&self.train);
+            let trees = self.learner.grow(round, rows, state)?;
+            let train = self.measure().estimate(rows)?;
+            let valid = self
+                .valid
+                .as_ref()
+                .map(|valid| {
+                    valid
+                        .apply(&trees, valid.all_chunks(), job)
+                        .and_then(|()| self.measure().all(valid))
+                })
+                .transpose()?;
+            let (set, first) =
+                valid.as_ref().map_or(("train", &train[0]), |valid| ("valid", &valid[0]));
+            phase.advance_with(1, &format!("{set} {} {:.5}", first.name, first.value));
+            node_count += trees.iter().map(|tree| tree.nodes.len()).sum::<usize>();
+            let values = |metrics: Vec<MetricValue>| {
+                metrics.into_iter().map(|metric| metric.value).collect::<Vec<_>>()
+            };
+            self.progress.trees.extend(trees);
+            self.progress.train.push(values(train));
+            self.progress.valid.extend(valid.map(values));
+            if sample.is_none() {
+                self.applied = self.progress.trees.len();
+            }
+            self.round_seconds.push(job.usage().seconds);
+            let needed = BinTree::bytes(self.progress.trees.len(), node_count);
+            self.tree_memory.resize(needed.max(self.tree_memory.bytes()), TREES)?;
+            self.checkpoint
+                .as_mut()
+                .map_or(Ok(()), |checkpoint| checkpoint.save_if_due(&self.progress))?;
+            self.mention_the_disk(started.elapsed());
+            if params.time_limit.is_some_and(|limit| started.elapsed().as_secs_f64() >= limit) {
+                job.note(&format!(
+                    "--time-limit was reached after {} rounds",
+                    self.progress.train.len()
+                ));
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the scores up to date, draws if rows are sampled, and takes the free memory.
+    fn start_growing(&mut self, round: usize) -> Result<Growing> {
+        let Learner { params, job, loss, .. } = self.learner;
+        let (trees, outputs) = (&self.progress.trees, self.train.outputs);
+        let mut sample = None;
+        if params.sample < 1.0 {
+            // A resumed run draws where an unbroken one did, and then catches up.
+            let drawn_in = round - round % params.sample_rounds as usize;
+            let key = hash::keyed(hash::stream(params.seed, "sample"), drawn_in as u64);
+            let sampler = Sampler { rows: &self.train, loss, share: params.sample, key, job };
+            let layout = sampler.draw(&trees[self.applied..drawn_in * outputs])?;
+            self.applied = drawn_in * outputs;
+            sample = layout
+                .map(|layout| sample::open(layout, outputs, &mut job.budget().available(), job))
+                .transpose()?;
+        }
+        let is_sampled = sample.is_some();
+        let rows = sample.as_mut().unwrap_or(&mut self.train);
+        rows.apply(&trees[self.applied..], rows.all_chunks(), job)?;
+        if !is_sampled {
+            self.applied = trees.len();
+        }
+        let state = Workspace::new(
+            rows.data.chunks().len(),
+            rows.scores.length(),
+            outputs,
+            self.leaves,
+            &mut job.budget().available(),
+            job,
+        )?;
+        rows.data.reader.keep(job.budget().available())?;
+        Ok(Growing { sample, state })
+    }
+
+    /// The number of rounds of this run up to the best one, if it stops early.
+    fn best_rounds(&self) -> Option<usize> {
+        self.learner.params.early_stop?;
+        let sign = if self.learner.loss.task.metrics().higher_is_better() { -1.0 } else { 1.0 };
+        let losses = self
+            .progress
+            .valid
+            .iter()
+            .map(|values| sign * values.first().copied().unwrap_or(f64::NAN));
+        let best = losses
+            .enumerate()
+            .filter(|(_, loss)| !loss.is_nan())
+            .min_by(|a, b| a.1.total_cmp(&b.1));
+        best.map(|(round, _)| round + 1)
+    }
+
+    fn has_stalled(&self) -> bool {
+        let patience = self.learner.params.early_stop.map_or(usize::MAX, |rounds| rounds as usize);
+        self.best_rounds().is_some_and(|best| self.progress.valid.len() - best >= patience)
+    }
+
+    /// Drops the rounds after the best, and measures the rest on all training and validation rows.
+    pub fn finish(&mut self) -> Result<[Vec<MetricValue>; 2]> {
+        let (job, rounds): (&Job, _) = (self.learner.job, self.progress.train.len());
+        let kept = self.best_rounds().unwrap_or(rounds).min(self.learner.params.trees as usize);
+        let kept_trees = self.progress.trees.len() - (rounds - kept) * self.train.outputs;
+        let mut dropped = self.progress.trees.split_off(kept_trees);
+        dropped
+            .iter_mut()
+            .flat_map(|tree| &mut tree.nodes)
+            .for_each(|node| node.value = -node.value);
+        self.progress.train.truncate(kept);
+        self.progress.valid.truncate(kept);
+        if self.best_rounds().is_some() {
+            job.note(&format!("keeping round {kept} of {rounds}, the best on the validation rows"));
+        }
+        let _phase = job.phase("measure", 0);
+        let missing = self
+            .progress
+            .trees
+            .get(self.applied..)
+            .unwrap_or_else(|| &dropped[..self.applied - kept_trees]);
+        let measure = |rows: &ScoredRows, trees| {
+            rows.apply(trees, rows.all_chunks(), job).and_then(|()| self.measure().all(rows))
+        };
+        let valid = self.valid.as_ref().map(|valid| measure(valid, &dropped)).transpose()?;
+        Ok([measure(&self.train, missing)?, valid.unwrap_or_default()])
+    }
+
+    fn measure(&self) -> Measure<'a> {
+        let Learner { loss, job, .. } = self.learner;
+        Measure { task: loss.task, base: &loss.base, job }
+    }
+
+    fn mention_the_disk(&self, elapsed: Duration) {
+        let Learner { params, job, .. } = self.learner;
+        let waiting = self.train.data.reader.waited() > elapsed * job.threads() as u32 / 2;
+        if params.sample == 1.0 && elapsed > Duration::from_secs(5) && waiting {
+            job.warn("this run mostly waits for the disk; --sample 0.1 reads it far less");
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What the training rows settle before the first tree: class weights and the base scores.
+
+use std::sync::Mutex;
+
+use outgrow_model::Link;
+use outgrow_runtime::{Error, ExactSum, Job, Result, did_you_mean};
+
+use super::quantiles::Residuals;
+use crate::dataset::Dataset;
+use crate::lanes::{lock, spread_new};
+use crate::loss::{Derivatives, LossLane};
+use crate::rows::ScoredRows;
+use crate::task::label_problem;
+use crate::{Objective, Params, Task};
+
+/// The weights and labels of the training rows, summed.
+pub(super) struct Summary {
+    /// The weight of each class, or of all rows.
+    weights: Vec<f64>,
+    /// The label's mean, or each class's share under softmax.
+    pub means: Vec<f64>,
+    /// The mean weight of a row.
+    pub row_weight: f64,
+}
+
+impl Summary {
+    /// Also refuses a label outside the objective's domain, which a saved store may have.
+    pub fn of(data: &Dataset, task: &Task, job: &Job) -> Result<Self> {
+        let classes = task.classes().len();
+        let totals = Mutex::new(vec![ExactSum::default(); classes.max(1) + 1]);
+        let first_problem = Mutex::new(None::<(u64, String)>);
+        let limited = label_problem(task.objective(), -1.0).is_some();
+        spread_new(
+            <(Vec<f64>, Vec<f32>)>::default,
+            0..data.chunks().len(),
+            job,
+            |(labels, weights), chunk| {
+                let targets = data.targets(chunk)?;
+                targets.labels(labels, |label| label);
+                targets.weights(weights);
+                let mut sums = vec![0.0; classes.max(1)];
+                let mut label_sum = 0.0;
+                for (label, weight) in labels.iter().zip(&*weights) {
+                    sums[if classes > 0 { *label as usize } else { 0 }] += f64::from(*weight);
+                    label_sum += label * f64::from(*weight);
+                }
+                lock(&totals)
+                    .iter_mut()
+                    .zip(sums.into_iter().chain([label_sum]))
+                    .for_each(|(total, sum)| total.add(sum));
+                let rows =
+                    (data.chunks()[chunk].first_row..).zip(labels.iter()).take_while(|_| limited);
+                let problem = rows
+                    .filter_map(|(row, label)| {
+                        Some((row, label_problem(task.objective(), *label)?))
+                    })
+                    .next();
+                let mut first = lock(&first_problem);
+                *first = first.take().into_iter().chain(problem).min();
+                Ok(())
+            },
+        )?;
+        if let Some((row, problem)) = lock(&first_problem).take() {
+            return Err(Error::input(format!(
+                "row {} of the store, column {:?}: {problem}",
+                row + 1,
+                task.schema().label.name
+            )));
+        }
+        let mut weights: Vec<f64> = lock(&totals).iter().map(ExactSum::value).collect();
+        let (label_sum, total): (f64, f64) =
+            (weights.pop().unwrap_or_default(), weights.iter().sum());
+        if total <= 0.0 {
+            return Err(Error::input(
+                "there is no row to train on: none was chosen, or all have weight 0",
+            ));
+        }
+        let means = match task.link() {
+            Link::Softmax => weights.iter().map(|weight| weight / total).collect(),
+            _ => vec![label_sum / total],
+        };
+        Ok(Self { weights, means, row_weight: total / data.layout.rows as f64 })
+    }
+
+    /// The factor on each class's rows, or none.
+    pub fn class_weights(&self, params: &Params, task: &Task) -> Result<Vec<f32>> {
+        let (text, classes) = (params.class_weights.as_str(), task.classes());
+        if text.is_empty() {
+            return Ok(Vec::new());
+        } else if text == "balanced" {
+            let even = self.weights.iter().sum::<f64>() / classes.len() as f64;
+            return Ok(self
+                .weights
+                .iter()
+                .map(|weight| if *weight > 0.0 { (even / weight) as f32 } else { 1.0 })
+                .collect());
+        }
+        let mut factors = vec![1.0; classes.len()];
+        for entry in text.split(',') {
+            let parsed = entry
+                .rsplit_once(':')
+                .and_then(|(name, factor)| Some((name.trim(), factor.trim().parse::<f32>().ok()?)));
+            let Some((name, factor)) =
+                parsed.filter(|(_, factor)| factor.is_finite() && *factor > 0.0)
+            else {
+                return Err(Error::usage(format!(
+                    "--class-weights: write {entry:?} as CLASS:WEIGHT, with a weight above 0"
+                )));
+            };
+            let class = classes.iter().position(|class| class == name).ok_or_else(|| {
+                let hint = did_you_mean(name, classes.iter().map(String::as_str));
+                Error::usage(format!("--class-weights: there is no class {name:?}{hint}"))
+            })?;
+            factors[class] = factor;
+        }
+        Ok(factors)
+    }
+
+    /// The constant scores with the lowest loss, leaving offsets aside.
+    pub fn plain_base(&self, task: &Task, class_weights: &[f32]) -> Vec<f64> {
+        let weight = |class: usize| {
+            self.weights[class] * class_weights.get(class).map_or(1.0, |factor| f64::from(*factor))
+        };
+        // A class without rows gets half a row, so that its score is finite.
+        let log_weight = |class: usize| {
+            libm::log(if weight(class) > 0.0 { weight(class) } else { self.row_weight / 2.0 })
+        };
+        match task.link() {
+            _ if task.objective() == Objective::Rank => vec![0.0],
+            Link::Identity => self.means.clone(),
+            Link::Log => vec![libm::log(self.means[0].max(1e-30))],
+            Link::Logit => vec![log_weight(1) - log_weight(0)],
+            Link::Softmax => {
+                let total = libm::log((0..self.weights.len()).map(weight).sum());
+                (0..self.weights.len()).map(|class| log_weight(class) - total).collect()
+            }
+        }
+    }
+}
+
+/// Half of the labels' interquartile range, or of a wider range if that is empty.
+pub(super) fn huber_delta(residuals: &Residuals<'_>) -> Result<f64> {
+    for tail in [0.25, 0.05, 0.0] {
+        let range = residuals.quantile(1.0 - tail)? - residuals.quantile(tail)?;
+        if range > 0.0 && range.is_finite() {
+            return Ok(range / 2.0);
+        }
+    }
+    Ok(1.0)
+}
+
+/// Moves a plain base score to the best constant, where the two differ. No tree is scored yet.
+pub(super) fn refine_base(loss: &mut Derivatives<'_>, residuals: &Residuals<'_>) -> Result<()> {
+    let (task, rows) = (loss.task, residuals.rows);
+    if let Some(quantile) =
+        loss.refitted_quantile().or((task.objective() == Objective::Huber).then_some(0.5))
+    {
+        loss.base[0] += residuals.quantile(quantile)?;
+    } else if task.objective() != Objective::Rank
+        && (task.loss.is_some() || rows.data.layout.roles.offset.is_some())
+    {
+        let longest = if task.link() == Link::Identity { f64::MAX } else { 1.0 };
+        for _ in 0..64 {
+            let step = newton_step(loss, rows, residuals.job)?.clamp(-longest, longest);
+            if !step.is_finite() || step.abs() < 1e-6 * (1.0 + loss.base[0].abs()) {
+                break;
+            }
+            loss.base[0] += step;
+        }
+    }
+    Ok(())
+}
+
+fn newton_step(loss: &Derivatives<'_>, rows: &ScoredRows, job: &Job) -> Result<f64> {
+    let totals = Mutex::new([ExactSum::default(), ExactSum::default()]);
+    spread_new(LossLane::default, rows.all_chunks(), job, |lane, chunk| {
+        loss.of_chunk(rows, chunk, lane, |_, gradients, hessians| {
+            let sums = [gradients, hessians]
+                .map(|values| values.iter().map(|value| f64::from(*value)).sum());
+            lock(&totals).iter_mut().zip(sums).for_each(|(total, sum)| total.add(sum));
+            Ok(())
+        })
+    })?;
+    let [gradient, hessian] = &*lock(&totals);
+    Ok(if hessian.value() > 0.0 { -gradient.value() / hessian.value() } else { 0.0 })
+}

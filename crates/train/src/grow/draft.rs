@@ -1,0 +1,164 @@
+//! A tree while it grows: its nodes' sums and constraints, and the limit on its leaves.
+//!
+//! Levels are grown whole, because each costs a pass over the data. Under a leaf limit, a node
+//! is split only while a best-first learner that knew the gains so far would split it, and the
+//! splits that later ones displace are pruned. The result is the best-first tree.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::TreeInputs;
+use super::fixed_point::Sums;
+use super::level::Finding;
+use super::split::{Bounds, Candidate, Rules};
+use crate::bin_tree::{BinNode, BinTree};
+
+/// Two siblings, of which at least one may be split.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Family {
+    pub parent: usize,
+    pub smaller: usize,
+    pub larger: usize,
+}
+
+struct Growing {
+    sums: Sums,
+    bounds: Bounds,
+    interaction_sets: u128,
+    open: bool,
+    best: Option<Candidate>,
+}
+
+pub(super) struct Draft<'a> {
+    inputs: &'a TreeInputs<'a>,
+    pub rules: Rules,
+    pub tree: BinTree,
+    /// The nodes that the last level split.
+    pub just_split: Vec<usize>,
+    nodes: Vec<Growing>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(inputs: &'a TreeInputs<'a>) -> Self {
+        let bounds = [-inputs.max_step, inputs.max_step];
+        Self {
+            inputs,
+            rules: Rules::new(inputs.params, inputs.scale),
+            tree: BinTree {
+                output: inputs.output as u32,
+                copy: inputs.copy,
+                nodes: vec![BinNode::default()],
+            },
+            just_split: Vec::new(),
+            nodes: vec![Growing {
+                sums: Sums::default(),
+                bounds,
+                interaction_sets: u128::MAX,
+                open: true,
+                best: None,
+            }],
+        }
+    }
+
+    pub fn is_open(&self, node: usize) -> bool {
+        self.nodes[node].open
+    }
+
+    pub fn bounds(&self, node: usize) -> Bounds {
+        self.nodes[node].bounds
+    }
+
+    pub fn interaction_sets(&self, node: usize) -> u128 {
+        self.nodes[node].interaction_sets
+    }
+
+    /// Splits the nodes from `first_node` on by what their level found.
+    pub fn split_level(
+        &mut self,
+        first_node: usize,
+        findings: impl Iterator<Item = Finding>,
+    ) -> Vec<Family> {
+        for (node, finding) in
+            self.nodes[first_node..].iter_mut().zip(findings).filter(|(node, _)| node.open)
+        {
+            (node.sums, node.best) = (finding.total, finding.best);
+        }
+        let chosen = self.best_first();
+        self.just_split = (first_node..self.nodes.len()).filter(|node| chosen[*node]).collect();
+        self.just_split.clone().into_iter().filter_map(|node| self.split(node)).collect()
+    }
+
+    /// The finished tree, and whether pruning has renumbered it.
+    pub fn finish(self) -> (BinTree, bool) {
+        let (chosen, rate) = (self.best_first(), self.inputs.params.learning_rate);
+        let (mut kept, mut nodes) = (vec![0], Vec::new());
+        while let Some(&old) = kept.get(nodes.len()) {
+            let Growing { sums, bounds, .. } = self.nodes[old];
+            let (value, rows) = ((self.rules.value(sums, bounds) * rate) as f32, sums.rows as u64);
+            let split = &self.tree.nodes[old];
+            nodes.push(if chosen[old] && !split.is_leaf() {
+                kept.extend([split.left as usize, split.left as usize + 1]);
+                BinNode { value, rows, left: kept.len() as u32 - 2, ..split.clone() }
+            } else {
+                BinNode { value, rows, ..BinNode::default() }
+            });
+        }
+        nodes.shrink_to_fit();
+        (BinTree { nodes, ..self.tree }, kept.len() < self.nodes.len())
+    }
+
+    /// Which nodes a best-first learner splits, as far as their gains are known.
+    fn best_first(&self) -> Vec<bool> {
+        let entry = |node: usize| {
+            self.nodes[node].best.as_ref().map(|best| (best.gain.to_bits(), Reverse(node)))
+        };
+        let (mut chosen, mut queue) =
+            (vec![false; self.nodes.len()], BinaryHeap::from_iter(entry(0)));
+        for _ in 1..self.inputs.params.max_leaves {
+            let Some((_, Reverse(node))) = queue.pop() else { break };
+            chosen[node] = true;
+            if !self.tree.nodes[node].is_leaf() {
+                let left = self.tree.nodes[node].left as usize;
+                queue.extend(entry(left).into_iter().chain(entry(left + 1)));
+            }
+        }
+        chosen
+    }
+
+    fn split(&mut self, parent: usize) -> Option<Family> {
+        let Growing { sums, bounds, interaction_sets, ref best, .. } = self.nodes[parent];
+        let best = best.clone()?;
+        let (constraints, feature) = (self.inputs.constraints, &self.inputs.features[best.feature]);
+        let (left, sides) = (self.nodes.len(), [best.left, sums - best.left]);
+        let middle =
+            (self.rules.value(sides[0], bounds) + self.rules.value(sides[1], bounds)) / 2.0;
+        let (lower, upper) = ([bounds[0], middle], [middle, bounds[1]]);
+        let side_bounds = match constraints.direction(feature) {
+            0 => [bounds, bounds],
+            1 => [lower, upper],
+            _ => [upper, lower],
+        };
+        for (sums, bounds) in sides.into_iter().zip(side_bounds) {
+            let interaction_sets = interaction_sets & constraints.sets(feature);
+            self.nodes.push(Growing {
+                sums,
+                bounds,
+                interaction_sets,
+                open: self.rules.can_split(sums),
+                best: None,
+            });
+            self.tree.nodes.push(BinNode::default());
+        }
+        let node = &mut self.tree.nodes[parent];
+        (node.feature, node.left_bins, node.left) =
+            (best.feature as u32, best.left_bins, left as u32);
+        node.gain = (best.gain as f32).min(f32::MAX);
+        let (smaller, larger) =
+            if sides[0].rows <= sides[1].rows { (left, left + 1) } else { (left + 1, left) };
+        (self.is_open(smaller) || self.is_open(larger)).then_some(Family {
+            parent,
+            smaller,
+            larger,
+        })
+    }
+}

@@ -1,0 +1,276 @@
+//! Histograms of one block of features: wide ones, and the packed counters that feed them.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use outgrow_store::columns::ColumnId;
+
+use super::fixed_point::{Scale, Sums};
+use crate::kernel::{Rows, Upcoming, accumulate, prefetch, vectorised};
+use crate::lanes::lock;
+use crate::rows::{Order, sized};
+
+/// The columns that share one pass over a node's rows.
+const GROUP: usize = 4;
+
+/// The bins of every feature of a block, for one node.
+pub(crate) type Histogram = Vec<Sums>;
+
+/// Features whose histograms are built together.
+pub(crate) struct Block {
+    pub features: Vec<usize>,
+    pub columns: Vec<ColumnId>,
+    /// Where each feature's bins start in a [`Histogram`], and then its length.
+    pub starts: Vec<usize>,
+}
+
+impl Block {
+    pub fn bins(&self, position: usize) -> Range<usize> {
+        self.starts[position]..self.starts[position + 1]
+    }
+}
+
+/// Reuses histograms, so that the allocator holds no more of them than were ever in use at once.
+pub(crate) struct Pool {
+    spare: Mutex<Vec<Histogram>>,
+    capacity: usize,
+}
+
+impl Pool {
+    pub fn new(capacity: usize) -> Self {
+        Self { spare: Mutex::default(), capacity }
+    }
+
+    pub fn zeroed(&self, block: &Block) -> Histogram {
+        let spare = lock(&self.spare).pop();
+        let mut histogram = spare.unwrap_or_else(|| Vec::with_capacity(self.capacity));
+        histogram.clear();
+        histogram.resize(block.starts[block.features.len()], Sums::default());
+        histogram
+    }
+
+    pub fn give_back(&self, histogram: Histogram) {
+        lock(&self.spare).push(histogram);
+    }
+}
+
+/// Where packed counters go when they are full: wide histograms, made on first use.
+pub(crate) struct Overflow<'a> {
+    pub block: &'a Block,
+    pub pool: &'a Pool,
+    /// One for each node being built.
+    pub histograms: &'a [Mutex<Option<Histogram>>],
+}
+
+impl Overflow<'_> {
+    fn update(&self, node: usize, change: impl FnOnce(&mut Histogram)) {
+        change(lock(&self.histograms[node]).get_or_insert_with(|| self.pool.zeroed(self.block)));
+    }
+}
+
+/// One worker's packed counters for one node.
+pub(crate) struct Counters {
+    bins: Vec<[u64; 256]>,
+    /// What has been added since they were empty.
+    load: Sums,
+}
+
+impl Counters {
+    pub fn new(features: usize) -> Self {
+        Self { bins: vec![[0; 256]; features], load: Sums::default() }
+    }
+
+    /// Adds the counters to `histogram` and empties them.
+    pub fn drain(&mut self, block: &Block, histogram: &mut Histogram) {
+        if std::mem::take(&mut self.load).rows == 0 {
+            return;
+        }
+        vectorised(
+            #[inline(always)]
+            || {
+                for (position, counters) in self.bins[..block.features.len()].iter_mut().enumerate()
+                {
+                    for (sums, word) in histogram[block.bins(position)].iter_mut().zip(counters) {
+                        *sums += Sums::unpack(std::mem::take(word));
+                    }
+                }
+            },
+        );
+    }
+
+    fn make_room(&mut self, load: Sums, node: usize, overflow: &Overflow<'_>) {
+        if !(self.load + load).fits_packed() {
+            overflow.update(node, |histogram| self.drain(overflow.block, histogram));
+        }
+        self.load += load;
+    }
+}
+
+/// One chunk, as a histogram pass sees it.
+pub(crate) struct ChunkRows<'a> {
+    /// The bins of each feature of the block.
+    pub columns: &'a [&'a [u8]],
+    pub gradients: &'a [u32],
+    pub first_row: u64,
+    pub order: Order<'a>,
+    pub scale: Scale,
+}
+
+/// A worker that adds chunks to its own counters.
+#[derive(Default)]
+pub(crate) struct Accumulator {
+    /// One for each node being built.
+    pub counters: Vec<Counters>,
+    packed: Vec<u64>,
+    spare: Vec<u32>,
+    /// The node, its rows in the order, and where their packed values start.
+    pieces: Vec<(usize, Range<usize>, usize)>,
+}
+
+impl Accumulator {
+    /// Adds the rows of each tree node that `built_as` gives a place among the counters.
+    pub fn add(
+        &mut self,
+        chunk: &ChunkRows<'_>,
+        built_as: impl Fn(usize) -> Option<usize>,
+        overflow: &Overflow<'_>,
+    ) {
+        let rows = Rows::new(chunk.order.rows);
+        let packed = sized(&mut self.packed, chunk.order.rows.len());
+        let spare = sized(&mut self.spare, chunk.order.rows.len());
+        chunk.gradients.chunks(16).for_each(|line| prefetch(line.as_ptr().cast()));
+        self.pieces.clear();
+        let mut used = 0;
+        for (node, run) in chunk.order.runs().filter_map(|(node, run)| Some((built_as(node)?, run)))
+        {
+            let (counters, run_rows) = (&mut self.counters[node], &chunk.order.rows[run.clone()]);
+            let packed = &mut packed[used..used + run.len()];
+            match chunk.scale.gather(chunk.gradients, chunk.first_row, run_rows, spare, packed) {
+                Some(load) => {
+                    counters.make_room(load, node, overflow);
+                    self.pieces.push((node, run, used));
+                    used += packed.len();
+                }
+                None => add_heavy_run(chunk, run_rows, packed, counters, node, overflow),
+            }
+        }
+        for (group, columns) in chunk.columns.chunks(GROUP).enumerate() {
+            let upcoming = chunk.columns.get((group + 1) * GROUP..).unwrap_or_default();
+            let upcoming = Upcoming::over(&upcoming[..upcoming.len().min(GROUP)], used);
+            for (node, run, start) in &self.pieces {
+                let counters = &mut self.counters[*node].bins[group * GROUP..];
+                let packed = &packed[*start..start + run.len()];
+                accumulate(
+                    columns,
+                    rows.slice(run.clone()),
+                    packed,
+                    counters,
+                    upcoming.after(*start),
+                );
+            }
+        }
+    }
+}
+
+/// Adds rows that overflow a packed word together, in stretches that do not.
+fn add_heavy_run(
+    chunk: &ChunkRows<'_>,
+    rows: &[u16],
+    packed: &mut [u64],
+    counters: &mut Counters,
+    node: usize,
+    overflow: &Overflow<'_>,
+) {
+    let mut add_stretch = |rows: &[u16], packed: &[u64], load: Sums| {
+        counters.make_room(load, node, overflow);
+        for (columns, bins) in chunk.columns.chunks(GROUP).zip(counters.bins.chunks_mut(GROUP)) {
+            accumulate(columns, Rows::new(rows), packed, bins, Upcoming::NONE);
+        }
+    };
+    let (mut start, mut load) = (0, Sums::default());
+    for (index, &row) in rows.iter().enumerate() {
+        let sums = chunk
+            .scale
+            .integers(chunk.gradients[usize::from(row)], chunk.first_row + u64::from(row));
+        // Adding a large row to the wide bins costs less than draining for its sake.
+        if sums.gradient.abs().max(sums.hessian) >= 1 << 17 {
+            packed[index] = 0;
+            overflow.update(node, |histogram| {
+                for (position, column) in chunk.columns.iter().enumerate() {
+                    if let Some(bin) = histogram[overflow.block.bins(position)]
+                        .get_mut(usize::from(column[usize::from(row)]))
+                    {
+                        *bin += sums;
+                    }
+                }
+            });
+            continue;
+        }
+        if !(load + sums.load()).fits_packed() {
+            add_stretch(&rows[start..index], &packed[start..index], std::mem::take(&mut load));
+            start = index;
+        }
+        load += sums.load();
+        packed[index] = sums.pack();
+    }
+    add_stretch(&rows[start..], &packed[start..], load);
+}
+
+#[cfg(test)]
+mod tests {
+    use outgrow_runtime::hash::{keyed, unit};
+
+    use super::super::fixed_point::Spread;
+    use super::*;
+    use crate::rows::OrderShape;
+
+    #[test]
+    fn packed_counters_give_the_plain_sums_however_heavy_the_tail() {
+        const ROWS: usize = 30_000;
+        let block = Block {
+            features: (0..5).collect(),
+            columns: (0..5).collect(),
+            starts: (0..=5).map(|n| n * 3).collect(),
+        };
+        let columns: Vec<Vec<u8>> = (0..5)
+            .map(|key| (0..ROWS as u64).map(|row| (keyed(key, row) % 3) as u8).collect())
+            .collect();
+        let columns: Vec<&[u8]> = columns.iter().map(Vec::as_slice).collect();
+        for tail in [0, 1, 3] {
+            let sizes: Vec<f32> =
+                (0..ROWS as u64).map(|row| unit(keyed(8, row)).powi(-tail) as f32).collect();
+            let gradients: Vec<f32> = sizes.iter().map(|size| -size).collect();
+            let (mut spread, mut stored) = (Spread::default(), vec![0; ROWS]);
+            spread.store(&gradients, &sizes, 1, 0, 1, &mut stored);
+            let scale = spread.scale(5 * ROWS as u64, 2).unwrap();
+            let shape = OrderShape::new(ROWS, 1);
+            let mut slot = vec![0; shape.slot_length()];
+            shape.start(&mut slot, ROWS, None::<fn(usize) -> bool>);
+
+            let (pool, histograms) = (Pool::new(15), [Mutex::new(None)]);
+            let overflow = Overflow { block: &block, pool: &pool, histograms: &histograms };
+            let mut accumulator =
+                Accumulator { counters: vec![Counters::new(5)], ..Default::default() };
+            let mut plain = pool.zeroed(&block);
+            for first_row in (0..5).map(|chunk| chunk * ROWS as u64) {
+                let chunk = ChunkRows {
+                    columns: &columns,
+                    gradients: &stored,
+                    first_row,
+                    order: shape.view(&slot),
+                    scale,
+                };
+                accumulator.add(&chunk, Some, &overflow);
+                for (position, column) in columns.iter().enumerate() {
+                    for (row, bin) in column.iter().enumerate() {
+                        plain[position * 3 + *bin as usize] +=
+                            scale.integers(stored[row], first_row + row as u64);
+                    }
+                }
+            }
+            let mut fast = lock(&histograms[0]).take().unwrap();
+            accumulator.counters[0].drain(&block, &mut fast);
+            assert_eq!(fast, plain, "tail {tail}");
+        }
+    }
+}

@@ -1,0 +1,334 @@
+//! One level of a tree: route the rows, build the histograms, and find each node's best split.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use outgrow_runtime::{Job, Result, hash};
+use outgrow_store::Binning;
+
+use super::draft::{Draft, Family};
+use super::fixed_point::Sums;
+use super::histogram::{Accumulator, Block, ChunkRows, Counters, Histogram, Overflow, Pool};
+use super::plan::Plan;
+use super::split::{Candidate, Search};
+use super::{TreeInputs, Workspace};
+use crate::lanes::{lock, spread, spread_new};
+use crate::rows::{ApplyLane, Cursor, Router, STRIPE_WIDTH, Stripes};
+
+/// A thread's buffers for histogram passes.
+#[derive(Default)]
+pub(super) struct Lane {
+    accumulator: Accumulator,
+    router: Router,
+    order: Vec<u32>,
+    gradients: Vec<u32>,
+}
+
+/// The histograms kept so that a child's can be had by subtracting its sibling's.
+pub(super) struct Parents<'a> {
+    /// For each block, the histograms by node.
+    kept: Vec<Mutex<foldhash::HashMap<usize, Histogram>>>,
+    room: AtomicUsize,
+    pool: &'a Pool,
+}
+
+impl<'a> Parents<'a> {
+    pub fn new(blocks: usize, room: usize, pool: &'a Pool) -> Self {
+        Self {
+            kept: (0..blocks).map(|_| Mutex::default()).collect(),
+            room: AtomicUsize::new(room),
+            pool,
+        }
+    }
+
+    fn keep(&self, block: usize, node: usize, histogram: Histogram) {
+        match self
+            .room
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |room| room.checked_sub(1))
+        {
+            Ok(_) => drop(lock(&self.kept[block]).insert(node, histogram)),
+            Err(_) => self.pool.give_back(histogram),
+        }
+    }
+
+    fn take(&self, block: usize, node: usize) -> Option<Histogram> {
+        let histogram = lock(&self.kept[block]).remove(&node)?;
+        self.room.fetch_add(1, Ordering::Relaxed);
+        Some(histogram)
+    }
+
+    /// Releases all but the parents of `families`, which are in rising order.
+    pub fn retain(&self, families: &[Family]) {
+        for kept in &self.kept {
+            let unwanted =
+                |node: &usize| families.binary_search_by_key(node, |family| family.parent).is_err();
+            for (_, histogram) in lock(kept).extract_if(|node, _| unwanted(node)) {
+                self.room.fetch_add(1, Ordering::Relaxed);
+                self.pool.give_back(histogram);
+            }
+        }
+    }
+}
+
+/// A node whose histogram is built from its rows.
+struct Build {
+    node: usize,
+    /// Its parent and its sibling, if the sibling's histogram is their difference.
+    subtracts: Option<(usize, usize)>,
+}
+
+/// What a level learned of one node.
+#[derive(Default)]
+pub(super) struct Finding {
+    pub total: Sums,
+    pub best: Option<Candidate>,
+}
+
+pub(super) struct Level<'a> {
+    pub inputs: &'a TreeInputs<'a>,
+    pub state: &'a Workspace,
+    pub draft: &'a Draft<'a>,
+    pub blocks: &'a [Block],
+    pub parents: &'a Parents<'a>,
+    /// The pairs of siblings at this level; none at the root.
+    pub families: &'a [Family],
+    /// Whether another level may follow.
+    pub keeps_histograms: bool,
+    /// One for each node from `first_node` on.
+    pub findings: Vec<Mutex<Finding>>,
+    pub first_node: usize,
+    pub job: &'a Job,
+}
+
+impl Level<'_> {
+    pub fn search(&self, plan: &Plan, teams: &mut [Vec<Lane>]) -> Result<()> {
+        let routes_while_building = self.blocks.len() == 1;
+        if !routes_while_building {
+            let (layout, tree) = (&self.inputs.rows.data.layout, &self.draft.tree);
+            let column =
+                |node: &usize| layout.column(tree.nodes[*node].feature as usize, tree.copy);
+            let stripes = Stripes::new(
+                &self.inputs.rows.data.reader,
+                self.draft.just_split.iter().map(column),
+                STRIPE_WIDTH,
+            );
+            spread_new(
+                ApplyLane::default,
+                self.inputs.rows.all_chunks(),
+                self.job,
+                |lane, chunk| {
+                    self.route(
+                        chunk,
+                        &mut stripes.cursor(chunk),
+                        &mut lane.order,
+                        &mut lane.router,
+                        |_, _| Ok(()),
+                    )
+                },
+            )?;
+        }
+        spread(teams, 0..self.blocks.len(), self.job, |lanes, block| {
+            for (pass, builds) in self.builds(block).chunks(plan.nodes).enumerate() {
+                // Shallow levels have few nodes, so threads get their own copies and never queue.
+                let copies = (plan.nodes / builds.len()).min(lanes.len());
+                let overflows: Vec<_> =
+                    (0..copies * builds.len()).map(|_| Mutex::new(None)).collect();
+                self.build(
+                    block,
+                    builds,
+                    &overflows,
+                    routes_while_building && pass == 0,
+                    plan,
+                    lanes,
+                )?;
+                self.finish(block, builds, overflows, lanes)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// The smaller child where the parent's histogram was kept, and otherwise each open child.
+    fn builds(&self, block: usize) -> Vec<Build> {
+        if self.families.is_empty() {
+            return vec![Build { node: 0, subtracts: None }];
+        }
+        let (kept, mut builds) = (lock(&self.parents.kept[block]), Vec::new());
+        for &Family { parent, smaller, larger } in self.families {
+            if kept.contains_key(&parent) && self.draft.is_open(larger) {
+                builds.push(Build { node: smaller, subtracts: Some((parent, larger)) });
+            } else {
+                let open = [smaller, larger].into_iter().filter(|node| self.draft.is_open(*node));
+                builds.extend(open.map(|node| Build { node, subtracts: None }));
+            }
+        }
+        builds
+    }
+
+    /// Brings a chunk's rows to this level, and then shows their order to `then`.
+    fn route(
+        &self,
+        chunk: usize,
+        cursor: &mut Cursor<'_>,
+        buffer: &mut Vec<u32>,
+        router: &mut Router,
+        then: impl FnOnce(&[u32], &mut Cursor<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (orders, shape) = (&self.state.orders, self.state.shape);
+        if self.families.is_empty() {
+            orders.overwrite(chunk, buffer, |slot| {
+                self.inputs.start_order(chunk, shape, slot)?;
+                then(slot, cursor)
+            })?
+        } else {
+            orders.modify(chunk, buffer, |slot| {
+                shape.advance(
+                    slot,
+                    &self.draft.tree,
+                    &self.inputs.rows.data.layout,
+                    cursor,
+                    router,
+                )?;
+                then(slot, cursor)
+            })?
+        }
+    }
+
+    fn build(
+        &self,
+        block: usize,
+        builds: &[Build],
+        overflows: &[Mutex<Option<Histogram>>],
+        route: bool,
+        plan: &Plan,
+        lanes: &mut [Lane],
+    ) -> Result<()> {
+        let (block, rows, state) = (&self.blocks[block], self.inputs.rows, self.state);
+        let mut places = vec![None; self.findings.len()];
+        builds
+            .iter()
+            .enumerate()
+            .for_each(|(place, build)| places[build.node - self.first_node] = Some(place));
+        let place_of = |node: usize| places[node.checked_sub(self.first_node)?];
+        let stripes =
+            Stripes::new(&rows.data.reader, block.columns.iter().copied(), block.columns.len());
+        let mut workers: Vec<_> =
+            lanes.iter_mut().zip(overflows.chunks(builds.len()).cycle()).collect();
+        for (lane, _) in &mut workers {
+            let counters = &mut lane.accumulator.counters;
+            counters.resize_with(counters.len().max(builds.len()), || Counters::new(plan.width));
+        }
+        spread(&mut workers, rows.all_chunks(), self.job, |(lane, histograms), chunk| {
+            let Lane { accumulator, router, order, gradients } = lane;
+            let overflow = Overflow { block, pool: self.parents.pool, histograms };
+            let extent = rows.data.chunks()[chunk];
+            let mut add = |slot: &[u32], cursor: &mut Cursor<'_>| {
+                let order = state.shape.view(slot);
+                if order.rows.is_empty() {
+                    return Ok(());
+                }
+                let window = cursor.window(block.columns[0])?;
+                let columns: Vec<&[u8]> =
+                    block.columns.iter().map(|column| window.cells(*column)).collect();
+                let slot = rows.slot(chunk, self.draft.tree.output as usize);
+                state.gradients.read(slot, 0..extent.rows, gradients, |gradients| {
+                    let chunk = ChunkRows {
+                        columns: &columns,
+                        gradients,
+                        first_row: extent.first_row,
+                        order,
+                        scale: self.inputs.scale,
+                    };
+                    accumulator.add(&chunk, place_of, &overflow);
+                })
+            };
+            let mut cursor = stripes.cursor(chunk);
+            if route {
+                self.route(chunk, &mut cursor, order, router, add)
+            } else {
+                state
+                    .orders
+                    .read(chunk, 0..state.orders.length(), order, |slot| add(slot, &mut cursor))?
+            }
+        })
+    }
+
+    /// Merges the threads' counters, subtracts, and searches, for each node on one thread.
+    fn finish(
+        &self,
+        block_index: usize,
+        builds: &[Build],
+        overflows: Vec<Mutex<Option<Histogram>>>,
+        lanes: &mut [Lane],
+    ) -> Result<()> {
+        let (block, pool) = (&self.blocks[block_index], self.parents.pool);
+        let mut threads = vec![(); lanes.len()];
+        let mut counters: Vec<Vec<&mut Counters>> = builds.iter().map(|_| Vec::new()).collect();
+        for lane in lanes {
+            counters
+                .iter_mut()
+                .zip(&mut lane.accumulator.counters)
+                .for_each(|(all, own)| all.push(own));
+        }
+        let counters: Vec<_> = counters.into_iter().map(Mutex::new).collect();
+        spread(&mut threads, 0..builds.len(), self.job, |(), place| {
+            let mut parts = overflows
+                .iter()
+                .skip(place)
+                .step_by(builds.len())
+                .filter_map(|part| lock(part).take());
+            let mut histogram = parts.next().unwrap_or_else(|| pool.zeroed(block));
+            for part in parts {
+                histogram.iter_mut().zip(&part).for_each(|(sums, more)| *sums += *more);
+                pool.give_back(part);
+            }
+            lock(&counters[place])
+                .iter_mut()
+                .for_each(|counters| counters.drain(block, &mut histogram));
+            let Build { node, subtracts } = builds[place];
+            if let Some((parent, sibling)) = subtracts {
+                let mut rest = self.parents.take(block_index, parent).expect("the parent was kept");
+                rest.iter_mut().zip(&histogram).for_each(|(sums, own)| *sums = *sums - *own);
+                self.examine(block_index, sibling, rest);
+            }
+            self.examine(block_index, node, histogram);
+            Ok(())
+        })
+    }
+
+    fn examine(&self, block_index: usize, node: usize, histogram: Histogram) {
+        if !self.draft.is_open(node) {
+            return self.parents.pool.give_back(histogram);
+        }
+        let (block, inputs) = (&self.blocks[block_index], self.inputs);
+        let total = histogram[block.bins(0)].iter().fold(Sums::default(), |sum, bin| sum + *bin);
+        let (mut search, mut best) =
+            (Search::new(self.draft.rules, total, self.draft.bounds(node)), None);
+        let node_key = hash::keyed(inputs.key, node as u64);
+        for (position, &index) in block.features.iter().enumerate() {
+            let feature = &inputs.features[index];
+            let drawn = hash::unit(hash::keyed(node_key, index as u64))
+                < inputs.params.split_feature_fraction;
+            if !drawn || inputs.constraints.sets(feature) & self.draft.interaction_sets(node) == 0 {
+                continue;
+            }
+            let bins = &histogram[block.bins(position)];
+            match feature.binning {
+                Binning::Cuts(_) => {
+                    search.numeric(index, bins, inputs.constraints.direction(feature), &mut best)
+                }
+                Binning::Categories(_) => search.categorical(index, bins, &mut best),
+            }
+        }
+        let mut finding = lock(&self.findings[node - self.first_node]);
+        finding.total = total;
+        if let Some(best) = best {
+            best.offer(&mut finding.best);
+        }
+        drop(finding);
+        if self.keeps_histograms {
+            self.parents.keep(block_index, node, histogram);
+        } else {
+            self.parents.pool.give_back(histogram);
+        }
+    }
+}

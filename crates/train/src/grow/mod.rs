@@ -1,0 +1,209 @@
+//! Grows one tree, level by level, streaming blocks of features past the rows' gradients.
+
+mod draft;
+mod fixed_point;
+mod histogram;
+mod level;
+mod plan;
+mod split;
+
+use std::sync::{Mutex, PoisonError};
+
+use outgrow_runtime::{Job, Reservation, Result, hash};
+
+use draft::Draft;
+pub(crate) use fixed_point::{Scale, Spread, row_noise};
+use histogram::{Block, Pool};
+use level::{Lane, Level, Parents};
+pub(crate) use plan::{Extent, Plan};
+
+use crate::Params;
+use crate::bin_tree::BinTree;
+use crate::feature::{Constraints, Feature, OpenTo};
+use crate::lanes::spread_new;
+use crate::rows::{ApplyLane, OrderShape, ScoredRows, Slots};
+
+/// The per-row state of the rows that trees are grown on, beside their scores.
+pub(crate) struct Workspace {
+    /// A slot for each chunk and output, numbered like the scores.
+    pub gradients: Slots<u32>,
+    /// A slot for each chunk.
+    pub orders: Slots<u32>,
+    pub shape: OrderShape,
+}
+
+impl Workspace {
+    /// The memory that holds all of it.
+    pub fn bytes(chunks: usize, chunk_rows: usize, outputs: usize, leaves: usize) -> u64 {
+        let order = OrderShape::new(chunk_rows, leaves).slot_length();
+        Slots::<u32>::bytes(chunks, order) + Slots::<u32>::bytes(chunks * outputs, chunk_rows)
+    }
+
+    pub fn new(
+        chunks: usize,
+        chunk_rows: usize,
+        outputs: usize,
+        leaves: usize,
+        allowance: &mut u64,
+        job: &Job,
+    ) -> Result<Self> {
+        let shape = OrderShape::new(chunk_rows, leaves);
+        let orders = Slots::new(chunks, shape.slot_length(), allowance, job)?;
+        Ok(Self {
+            gradients: Slots::new(chunks * outputs, chunk_rows, allowance, job)?,
+            orders,
+            shape,
+        })
+    }
+
+    /// Routes the rows the rest of the way to the leaves of a tree just grown. With `score`, adds
+    /// the leaves to the scores; without, keeps the order for another look.
+    pub fn settle(&self, rows: &ScoredRows, grown: &Grown, score: bool, job: &Job) -> Result<()> {
+        let (tree, shape) = (&grown.tree, self.shape);
+        let stripes = rows.stripes(std::slice::from_ref(tree));
+        spread_new(ApplyLane::default, rows.all_chunks(), job, |lane, chunk| {
+            self.orders.modify(chunk, &mut lane.order, |slot| {
+                if !grown.rows_follow {
+                    rows.start_order(chunk, shape, slot)?;
+                }
+                let mut cursor = stripes.cursor(chunk);
+                while shape.advance(slot, tree, &rows.data.layout, &mut cursor, &mut lane.router)? {
+                }
+                if score {
+                    rows.add_leaves(chunk, tree, shape.view(slot), &mut lane.scores)
+                } else {
+                    Ok(())
+                }
+            })?
+        })
+        .map(drop)
+    }
+}
+
+/// What one tree is grown from.
+pub(crate) struct TreeInputs<'a> {
+    pub rows: &'a ScoredRows,
+    pub features: &'a [Feature],
+    pub constraints: &'a Constraints,
+    pub params: &'a Params,
+    pub max_step: f64,
+    pub scale: Scale,
+    pub output: usize,
+    pub copy: u32,
+    /// The source of the tree's random choices.
+    pub key: u64,
+}
+
+impl TreeInputs<'_> {
+    /// Puts the rows that this tree is grown on in the root.
+    fn start_order(&self, chunk: usize, shape: OrderShape, slot: &mut [u32]) -> Result<()> {
+        if self.params.row_fraction == 1.0 {
+            return self.rows.start_order(chunk, shape, slot);
+        }
+        let (extent, targets) = (self.rows.data.chunks()[chunk], self.rows.data.targets(chunk)?);
+        let (key, counts) = (hash::stream(self.key, "rows"), targets.counts());
+        let keep = |row: usize| {
+            let lot = hash::unit(hash::keyed(key, extent.first_row + row as u64));
+            (lot < self.params.row_fraction) & counts.is_none_or(|counts| counts[row] > 0)
+        };
+        shape.start(slot, extent.rows, Some(keep));
+        Ok(())
+    }
+
+    /// The features that this tree may use, in blocks of at most `width`.
+    fn blocks(&self, width: usize) -> Vec<Block> {
+        let open = [OpenTo::All, OpenTo::Output(self.output)];
+        let mut usable: Vec<usize> = (0..self.features.len())
+            .filter(|index| open.contains(&self.features[*index].open_to))
+            .collect();
+        if self.params.feature_fraction < 1.0 {
+            let key = hash::stream(self.key, "features");
+            usable.sort_by_cached_key(|feature| hash::keyed(key, *feature as u64));
+            usable.truncate((usable.len() as f64 * self.params.feature_fraction).ceil() as usize);
+            usable.sort_unstable();
+        }
+        let block = |features: &[usize]| {
+            let mut starts = vec![0];
+            for feature in features {
+                starts.push(starts[starts.len() - 1] + self.features[*feature].binning.bins());
+            }
+            let columns =
+                features.iter().map(|feature| self.rows.data.layout.column(*feature, self.copy));
+            Block { features: features.to_vec(), columns: columns.collect(), starts }
+        };
+        usable.chunks(width).map(block).collect()
+    }
+}
+
+/// A tree whose leaves have not yet been added to the scores.
+pub(crate) struct Grown {
+    pub tree: BinTree,
+    /// Whether the workspace's order has every row, at a node of this tree.
+    pub rows_follow: bool,
+}
+
+/// The histogram memory and thread buffers, kept from tree to tree.
+pub(crate) struct Grower {
+    plan: Plan,
+    teams: Vec<Vec<Lane>>,
+    pool: Pool,
+    /// How many histograms may be kept for subtraction.
+    parent_room: usize,
+    _memory: Reservation,
+}
+
+impl Grower {
+    /// Takes about `allowance` bytes, or more if the smallest plan needs them.
+    pub fn new(extent: &Extent, allowance: u64, job: &Job) -> Result<Self> {
+        let plan = Plan::new(extent, allowance / 3 * 2);
+        let wanted =
+            extent.features.div_ceil(plan.width) * (extent.leaves.div_ceil(4) + extent.threads);
+        let affordable = allowance.saturating_sub(plan.bytes(extent)) / plan.histogram_bytes();
+        let parent_room = wanted.min(affordable as usize);
+        let bytes = plan.bytes(extent) + parent_room as u64 * plan.histogram_bytes();
+        Ok(Self {
+            _memory: job.budget().reserve(bytes, "the histograms")?,
+            teams: (0..plan.teams)
+                .map(|_| (0..plan.lanes).map(|_| Lane::default()).collect())
+                .collect(),
+            pool: Pool::new(plan.width * 256),
+            plan,
+            parent_room,
+        })
+    }
+
+    pub fn grow(&mut self, inputs: &TreeInputs<'_>, state: &Workspace, job: &Job) -> Result<Grown> {
+        let blocks = inputs.blocks(self.plan.width);
+        let parents = Parents::new(blocks.len(), self.parent_room, &self.pool);
+        let (mut draft, mut families, mut first_node) = (Draft::new(inputs), Vec::new(), 0);
+        for depth in 1..=inputs.params.depth {
+            let level = Level {
+                inputs,
+                state,
+                draft: &draft,
+                blocks: &blocks,
+                parents: &parents,
+                families: &families,
+                keeps_histograms: depth < inputs.params.depth,
+                findings: (first_node..draft.tree.nodes.len()).map(|_| Mutex::default()).collect(),
+                first_node,
+                job,
+            };
+            level.search(&self.plan, &mut self.teams)?;
+            let findings = level
+                .findings
+                .into_iter()
+                .map(|found| found.into_inner().unwrap_or_else(PoisonError::into_inner));
+            let next_first = draft.tree.nodes.len();
+            families = draft.split_level(first_node, findings);
+            first_node = next_first;
+            parents.retain(&families);
+            if families.is_empty() {
+                break;
+            }
+        }
+        parents.retain(&[]);
+        let (tree, renumbered) = draft.finish();
+        Ok(Grown { tree, rows_follow: !renumbered && inputs.params.row_fraction == 1.0 })
+    }
+}

@@ -1,0 +1,245 @@
+//! Finds the best split of one feature from its histogram.
+
+use outgrow_store::{FIRST_CATEGORY_BIN, MISSING_BIN};
+
+use super::fixed_point::{Scale, Sums};
+use crate::Params;
+use crate::bin_tree::BinSet;
+use crate::kernel::vectorised;
+use crate::tune;
+
+/// The penalties and limits on a leaf, in the integer units of one tree.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Rules {
+    per_gradient: f64,
+    per_hessian: f64,
+    l1: f64,
+    l2: f64,
+    min_rows: f64,
+    min_hessian: f64,
+    min_gain: f64,
+}
+
+/// The interval that a node's value must lie in.
+pub(crate) type Bounds = [f64; 2];
+
+/// A way to split a node.
+#[derive(Debug, Clone)]
+pub(crate) struct Candidate {
+    pub gain: f64,
+    pub feature: usize,
+    pub left_bins: BinSet,
+    pub left: Sums,
+}
+
+impl Candidate {
+    /// Keeps the better of two. Ties go to the first feature, whichever was found first.
+    pub fn offer(self, best: &mut Option<Self>) {
+        let beats = |best: &Self| {
+            self.gain > best.gain || self.gain == best.gain && self.feature < best.feature
+        };
+        if best.as_ref().is_none_or(beats) {
+            *best = Some(self);
+        }
+    }
+}
+
+impl Rules {
+    pub fn new(params: &Params, scale: Scale) -> Self {
+        Self {
+            per_gradient: 1.0 / f64::from(scale.gradient),
+            per_hessian: 1.0 / f64::from(scale.hessian),
+            l1: params.l1,
+            l2: params.l2,
+            min_rows: params.min_leaf_rows as f64,
+            min_hessian: params.min_leaf_weight,
+            min_gain: params.min_gain,
+        }
+    }
+
+    /// Whether a node has enough in it for two leaves.
+    pub fn can_split(&self, sums: Sums) -> bool {
+        let [_, hessian, rows] = self.real(sums);
+        rows >= 2.0 * self.min_rows && hessian >= 2.0 * self.min_hessian
+    }
+
+    /// The value of a leaf, before the learning rate.
+    pub fn value(&self, sums: Sums, bounds: Bounds) -> f64 {
+        let [gradient, hessian, _] = self.real(sums);
+        self.leaf(gradient, hessian, bounds).0
+    }
+
+    fn real(&self, sums: Sums) -> [f64; 3] {
+        [
+            sums.gradient as f64 * self.per_gradient,
+            sums.hessian as f64 * self.per_hessian,
+            sums.rows as f64,
+        ]
+    }
+
+    /// The best value of a leaf, and twice the loss that it saves.
+    #[inline(always)]
+    fn leaf(&self, gradient: f64, hessian: f64, [low, high]: Bounds) -> (f64, f64) {
+        let clamp = |value: f64, low: f64, high: f64| {
+            let value = if value < low { low } else { value };
+            if value > high { high } else { value }
+        };
+        // A hessian that rounded to nothing counts as half a unit.
+        let curvature = clamp(hessian, 0.5 * self.per_hessian, f64::INFINITY) + self.l2;
+        let value = clamp((clamp(gradient, -self.l1, self.l1) - gradient) / curvature, low, high);
+        (value, -(2.0 * (gradient * value + self.l1 * value.abs()) + curvature * value * value))
+    }
+}
+
+/// Searches the features of one node.
+pub(crate) struct Search {
+    rules: Rules,
+    total: Sums,
+    bounds: Bounds,
+    /// The bins in the order in which they join the left side.
+    order: [u8; 256],
+    /// The gradient, hessian and rows of the left side after each of them.
+    running: [[f64; 256]; 3],
+    gains: [f64; 256],
+}
+
+impl Search {
+    pub fn new(rules: Rules, total: Sums, bounds: Bounds) -> Self {
+        Self { rules, total, bounds, order: [0; 256], running: [[0.0; 256]; 3], gains: [0.0; 256] }
+    }
+
+    /// Offers the best threshold. `direction` is the feature's monotone constraint.
+    pub fn numeric(
+        &mut self,
+        feature: usize,
+        bins: &[Sums],
+        direction: i8,
+        best: &mut Option<Candidate>,
+    ) {
+        let (mut count, mut left) = (0, Sums::default());
+        for (bin, sums) in bins.iter().enumerate().skip(1) {
+            left += *sums;
+            self.set_step(count, bin as u8, left);
+            count += usize::from(sums.rows > 0);
+        }
+        let missing = bins[usize::from(MISSING_BIN)];
+        for missing_left in [false, true].into_iter().take(1 + usize::from(missing.rows > 0)) {
+            let start = if missing_left { missing } else { Sums::default() };
+            let Some((step, gain)) = self.best_step(self.rules, count, start, direction, best)
+            else {
+                continue;
+            };
+            // Empty bins between the sides are shared, which puts the threshold midway.
+            let last = match self.order[step..count] {
+                [last, next, ..] => last + (next - last - 1) / 2,
+                _ => (bins.len() - 1) as u8,
+            };
+            let left = bins[1..=usize::from(last)].iter().fold(start, |sum, bin| sum + *bin);
+            let missing_left = missing_left || missing.rows == 0 && 2 * left.rows > self.total.rows;
+            Candidate {
+                gain,
+                feature,
+                left_bins: (u8::from(!missing_left)..=last).collect(),
+                left,
+            }
+            .offer(best);
+        }
+    }
+
+    /// Offers the best set of categories, taken from either end of their order by mean gradient.
+    pub fn categorical(&mut self, feature: usize, bins: &[Sums], best: &mut Option<Candidate>) {
+        let named = (usize::from(FIRST_CATEGORY_BIN)..bins.len()).chain([usize::from(MISSING_BIN)]);
+        let present: Vec<usize> = named.filter(|bin| bins[*bin].rows > 0).collect();
+        // Choosing among many categories fits noise, so there each must bring more evidence.
+        let many = bins.len() > tune("FEW", 4.0) as usize + 2;
+        let row_hessian = self.rules.real(self.total)[1] / self.total.rows as f64;
+        let (least_rows, prior) = if many {
+            (tune("CATROWS", 10.0) as i64, tune("CATPRIOR", 50.0) * row_hessian)
+        } else {
+            (1, 0.0)
+        };
+        let rules = Rules { l2: self.rules.l2 + tune("CATL2", 1.0) * prior, ..self.rules };
+        let centre = self.rules.value(self.total, [f64::MIN, f64::MAX]);
+        let mut ranked: Vec<(f64, usize)> = Vec::with_capacity(present.len());
+        for &bin in present.iter().filter(|bin| bins[**bin].rows >= least_rows) {
+            let [gradient, hessian, _] = rules.real(bins[bin]);
+            ranked
+                .push(((gradient + centre * hessian) / (hessian + prior + rules.per_hessian), bin));
+        }
+        ranked.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        let count = ranked.len().min(tune("CATMAX", 32.0) as usize);
+        for _ in 0..2 {
+            let mut left = Sums::default();
+            for (step, (_, bin)) in ranked[..count].iter().enumerate() {
+                left += bins[*bin];
+                self.set_step(step, *bin as u8, left);
+            }
+            if let Some((step, gain)) = self.best_step(rules, count, Sums::default(), 0, best) {
+                let sum = |set: BinSet| {
+                    set.bins().fold(Sums::default(), |sum, bin| sum + bins[usize::from(bin)])
+                };
+                let mut left_bins: BinSet = self.order[..=step].iter().copied().collect();
+                // Unseen categories go right: with the rare ones, or else with the larger side.
+                let others: BinSet = ranked[step + 1..].iter().map(|(_, bin)| *bin as u8).collect();
+                if sum(left_bins) + sum(others) == self.total
+                    && sum(left_bins).rows > sum(others).rows
+                {
+                    left_bins = others;
+                }
+                Candidate { gain, feature, left_bins, left: sum(left_bins) }.offer(best);
+            }
+            ranked.reverse();
+        }
+    }
+
+    #[inline(always)]
+    fn set_step(&mut self, step: usize, bin: u8, left: Sums) {
+        let step = step & 255;
+        self.order[step] = bin;
+        [self.running[0][step], self.running[1][step], self.running[2][step]] =
+            self.rules.real(left);
+    }
+
+    /// The first of the `count` steps with the highest gain, if it is allowed and rivals `best`.
+    fn best_step(
+        &mut self,
+        rules: Rules,
+        count: usize,
+        start: Sums,
+        direction: i8,
+        best: &Option<Candidate>,
+    ) -> Option<(usize, f64)> {
+        let (start, total, bounds) = (rules.real(start), rules.real(self.total), self.bounds);
+        let unsplit = self.rules.leaf(total[0], total[1], bounds).1;
+        let ([gradients, hessians, rows], gains) = (&self.running, &mut self.gains[..count]);
+        let highest = vectorised(
+            #[inline(always)]
+            || {
+                let mut highest = 0;
+                for (((gain, gradient), hessian), rows) in
+                    gains.iter_mut().zip(gradients).zip(hessians).zip(rows)
+                {
+                    let left = [start[0] + gradient, start[1] + hessian, start[2] + rows];
+                    let right = [total[0] - left[0], total[1] - left[1], total[2] - left[2]];
+                    let (left_value, left_gain) = rules.leaf(left[0], left[1], bounds);
+                    let (right_value, right_gain) = rules.leaf(right[0], right[1], bounds);
+                    let allowed = (left[2] >= rules.min_rows)
+                        & (right[2] >= rules.min_rows)
+                        & (left[1] >= rules.min_hessian)
+                        & (right[1] >= rules.min_hessian)
+                        & ((right_value - left_value) * f64::from(direction) >= 0.0);
+                    *gain = if allowed { left_gain + right_gain - unsplit } else { 0.0 };
+                    // Positive floats order as their bits do, and an integer maximum vectorises.
+                    highest = highest.max(gain.to_bits() as i64);
+                }
+                f64::from_bits(highest as u64)
+            },
+        );
+        let worthwhile = highest > rules.min_gain + 1e-12 * unsplit.abs()
+            && best.as_ref().is_none_or(|best| highest >= best.gain);
+        worthwhile
+            .then(|| gains.iter().position(|gain| *gain == highest))
+            .flatten()
+            .map(|step| (step, highest))
+    }
+}

@@ -1,0 +1,286 @@
+//! Every parameter, declared once. Flags, config files, the library, Python and the reference
+//! page all derive from this list.
+
+mod value;
+
+use std::collections::BTreeMap;
+use std::ops::{Bound, RangeBounds};
+
+use outgrow_runtime::{Error, Result, did_you_mean};
+use value::{Value, choice};
+
+choice! {
+    /// The loss that training lowers.
+    Objective {
+        /// Inferred from the label.
+        Auto = "auto",
+        /// Squared error.
+        Squared = "squared",
+        /// Absolute error.
+        Absolute = "absolute",
+        /// Squared near zero and absolute beyond.
+        Huber = "huber",
+        /// Pinball loss.
+        Quantile = "quantile",
+        /// Poisson deviance.
+        Poisson = "poisson",
+        /// Gamma deviance.
+        Gamma = "gamma",
+        /// Tweedie deviance.
+        Tweedie = "tweedie",
+        /// Log loss of two classes.
+        Binary = "binary",
+        /// Log loss of many classes.
+        Multiclass = "multiclass",
+        /// LambdaMART.
+        Rank = "rank",
+    }
+}
+
+choice! {
+    /// How ensemble members get their rows.
+    Draw {
+        /// Without replacement.
+        Subsample = "subsample",
+        /// With replacement.
+        Bootstrap = "bootstrap",
+        /// Disjoint parts that cover every row once.
+        Shards = "shards",
+        /// Without replacement, with each class in its exact proportion.
+        Stratified = "stratified",
+        /// Without replacement, with equally many rows of each class.
+        Balanced = "balanced",
+    }
+}
+
+/// The description of one parameter.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ParamSpec {
+    /// Its name as a flag, without the dashes in front.
+    pub name: String,
+    /// The heading it stands under.
+    pub section: &'static str,
+    /// What it does.
+    pub help: String,
+    /// Its default, or an empty string if it is unset by default.
+    pub default: String,
+    /// The numbers it accepts, in words, or an empty string if it is not a number.
+    pub range: String,
+}
+
+type Limits = (Bound<f64>, Bound<f64>);
+
+const ANY: Limits = (Bound::Unbounded, Bound::Unbounded);
+const SHARE: Limits = (Bound::Excluded(0.0), Bound::Included(1.0));
+const POSITIVE: Limits = (Bound::Excluded(0.0), Bound::Unbounded);
+
+const fn at_least(low: f64) -> Limits {
+    (Bound::Included(low), Bound::Unbounded)
+}
+
+const fn from_to(low: f64, high: f64) -> Limits {
+    (Bound::Included(low), Bound::Included(high))
+}
+
+const fn between(low: f64, high: f64) -> Limits {
+    (Bound::Excluded(low), Bound::Excluded(high))
+}
+
+macro_rules! parameters {
+    ($($section:literal { $($(#[doc = $help:literal])+ $field:ident: $type:ty = $default:expr, $limits:expr;)* })*) => {
+        /// The settings of a training job.
+        #[derive(Debug, Clone, PartialEq)]
+        #[non_exhaustive]
+        pub struct Params {
+            $($($(#[doc = $help])+ pub $field: $type,)*)*
+        }
+
+        impl Default for Params {
+            fn default() -> Self {
+                Self { $($($field: $default,)*)* }
+            }
+        }
+
+        impl Params {
+            /// Every parameter, in the order of the reference page.
+            pub fn specs() -> Vec<ParamSpec> {
+                let defaults = Self::default();
+                vec![$($(ParamSpec {
+                    name: flag_name(stringify!($field)),
+                    section: $section,
+                    help: concat!($($help),+).trim().to_owned(),
+                    default: defaults.$field.show(),
+                    range: describe($limits),
+                },)*)*]
+            }
+
+            /// Sets a parameter from text. Dashes and underscores in `name` are alike.
+            pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
+                match name.replace('-', "_").as_str() {
+                    $($(stringify!($field) => self.$field = parse(name, text, $limits)?,)*)*
+                    _ => return Err(unknown(name)),
+                }
+                Ok(())
+            }
+
+            /// The parameters that are set, by name, as a model records them.
+            pub fn settings(&self) -> BTreeMap<String, String> {
+                let all = [$($((flag_name(stringify!($field)), self.$field.show()),)*)*];
+                all.into_iter().filter(|(_, text)| !text.is_empty()).collect()
+            }
+        }
+    };
+}
+
+parameters! {
+    "Objective" {
+        /// The loss to lower: auto, squared, absolute, huber, quantile, poisson, gamma, tweedie,
+        /// binary, multiclass or rank. `auto` infers it from the label.
+        objective: Objective = Objective::Auto, ANY;
+        /// The quantile that the quantile objective predicts.
+        quantile: f64 = 0.5, between(0.0, 1.0);
+        /// The error at which the Huber loss turns from squared to absolute. If unset, half of the
+        /// label's interquartile range.
+        huber_delta: Option<f64> = None, POSITIVE;
+        /// The power of the mean in the Tweedie variance.
+        tweedie_power: f64 = 1.5, between(1.0, 2.0);
+        /// Weights for classes, as `yes:5,no:1`, or `balanced` to give each class the same total.
+        class_weights: String = String::new(), ANY;
+    }
+    "Boosting" {
+        /// The number of rounds. A round adds one tree, or one for each class of a multiclass model.
+        trees: u32 = 100, from_to(1.0, 1e6);
+        /// The factor on each tree's leaf values.
+        learning_rate: f64 = 0.1, SHARE;
+        /// The seed of every random choice.
+        seed: u64 = 0, ANY;
+        /// The share of rows that each tree is grown on.
+        row_fraction: f64 = 1.0, SHARE;
+        /// The share of features that each tree may use.
+        feature_fraction: f64 = 1.0, SHARE;
+        /// The share of a tree's features that each split may use.
+        split_feature_fraction: f64 = 1.0, SHARE;
+        /// Grow trees on this share of the rows, drawn by the size of their gradients into a
+        /// smaller store. Much faster when the data is read from disk.
+        sample: f64 = 1.0, SHARE;
+        /// The number of rounds grown on one draw of `sample`.
+        sample_rounds: u32 = 4, at_least(1.0);
+    }
+    "Trees" {
+        /// The most splits on the way from the root to a leaf.
+        depth: u32 = 6, from_to(1.0, 64.0);
+        /// The most leaves in a tree. The splits with the highest gain are made first.
+        max_leaves: u32 = 65_536, from_to(2.0, 65_536.0);
+        /// The fewest training rows in a leaf.
+        min_leaf_rows: u64 = 5, at_least(1.0);
+        /// The smallest sum of second derivatives in a leaf.
+        min_leaf_weight: f64 = 0.001, at_least(0.0);
+        /// The smallest gain for which a split is made.
+        min_gain: f64 = 0.0, at_least(0.0);
+        /// The L1 penalty on leaf values.
+        l1: f64 = 0.0, at_least(0.0);
+        /// The L2 penalty on leaf values.
+        l2: f64 = 1.0, at_least(0.0);
+        /// The largest leaf value, before the learning rate. If unset, there is a limit only for
+        /// scores on a log scale.
+        max_step: Option<f64> = None, POSITIVE;
+        /// Features that the prediction may only rise or only fall with, as `area:+1,age:-1`.
+        monotone: String = String::new(), ANY;
+        /// Sets of features that may meet on one path, as `a,b;c,d,e`. The features that are not
+        /// named form one more set.
+        interactions: String = String::new(), ANY;
+    }
+    "Features" {
+        /// The most bins for the values of a numeric feature.
+        bins: u32 = 255, from_to(2.0, 255.0);
+        /// The most categories kept, over all columns. The rarest are pooled.
+        max_categories: u32 = 500_000, from_to(1.0, 1e9);
+        /// Columns with at least this many categories also get statistics of the label. 0 turns
+        /// those off.
+        statistics_from: u32 = 8, ANY;
+        /// The most pairs of category columns that get statistics of the label.
+        category_pairs: u32 = 16, from_to(0.0, 1000.0);
+    }
+    "Validation" {
+        /// Hold out this share of the rows for validation. Groups stay whole.
+        valid_fraction: Option<f64> = None, between(0.0, 1.0);
+        /// The metrics to report, as `auc,logloss`. The first decides early stopping. If unset, the
+        /// objective's own.
+        metrics: String = String::new(), ANY;
+        /// Stop after this many rounds without a better validation metric, and keep the best round.
+        early_stop: Option<u32> = None, at_least(1.0);
+        /// Begin no new round after this many seconds of boosting.
+        time_limit: Option<f64> = None, POSITIVE;
+    }
+    "Ensembles" {
+        /// The number of models to train and combine.
+        members: u32 = 1, from_to(1.0, 10_000.0);
+        /// The share of the rows that each member is trained on.
+        member_rows: f64 = 1.0, SHARE;
+        /// The share of the columns that each member may use.
+        member_features: f64 = 1.0, SHARE;
+        /// How members get their rows: subsample, bootstrap, shards, stratified or balanced.
+        member_draw: Draw = Draw::Subsample, ANY;
+        /// How members are combined: scores, probabilities, median, vote, or fitted (weights
+        /// fitted on the validation rows).
+        combine: String = "scores".to_owned(), ANY;
+    }
+}
+
+fn flag_name(field: &str) -> String {
+    field.replace('_', "-")
+}
+
+fn parse<T: Value>(name: &str, text: &str, limits: Limits) -> Result<T> {
+    let refuse = |problem: String| Error::usage(format!("--{}: {problem}", flag_name(name)));
+    let value = T::parse(text).map_err(refuse)?;
+    match value.number() {
+        Some(number) if !number.is_finite() || !limits.contains(&number) => {
+            Err(refuse(format!("{text} is out of range; it must be {}", describe(limits))))
+        }
+        _ => Ok(value),
+    }
+}
+
+fn describe(limits: Limits) -> String {
+    use Bound::{Excluded, Included};
+    match limits {
+        (Included(low), Included(high)) => format!("from {low} to {high}"),
+        (Excluded(low), Included(high)) => format!("above {low} and at most {high}"),
+        (Excluded(low), Excluded(high)) => format!("above {low} and below {high}"),
+        (Included(low), _) => format!("at least {low}"),
+        (Excluded(low), _) => format!("above {low}"),
+        _ => String::new(),
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    let specs = Params::specs();
+    let hint = did_you_mean(&flag_name(name), specs.iter().map(|spec| spec.name.as_str()));
+    Error::usage(format!("there is no parameter {name:?}{hint}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_default_parses_back_within_its_range() {
+        let mut params = Params::default();
+        for spec in Params::specs() {
+            params.set(&spec.name, &spec.default).unwrap();
+        }
+        assert_eq!(params, Params::default());
+    }
+
+    #[test]
+    fn refusals_name_the_cause() {
+        let refusal = |name, text| Params::default().set(name, text).unwrap_err().to_string();
+        assert!(refusal("learning_rat", "1").ends_with("did you mean \"learning-rate\"?"));
+        assert!(refusal("objective", "poison").ends_with("did you mean \"poisson\"?"));
+        assert_eq!(refusal("depth", "0"), "--depth: 0 is out of range; it must be from 1 to 64");
+        assert!(refusal("l2", "inf").contains("out of range"));
+        assert!(refusal("trees", "-1").contains("not a whole number"));
+    }
+}

@@ -1,0 +1,182 @@
+//! Copies chosen rows into a smaller scratch store, for small views and for samples.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use bytemuck::Pod;
+use outgrow_runtime::{Job, Result};
+use outgrow_store::columns::{CHUNK_ROWS, ColumnFile, ColumnId, ColumnWriter, Columns, Encoding};
+
+use super::{STRIPE_WIDTH, ScoredRows, Stripes};
+use crate::dataset::{Dataset, Layout, Roles};
+use crate::kernel::prefetch;
+use crate::lanes::spread_new;
+
+/// The rows chosen from one chunk, in rising order, and their weights in the copy.
+#[derive(Default)]
+pub(crate) struct Picks {
+    pub rows: Vec<u16>,
+    pub weights: Vec<f32>,
+}
+
+/// Builds the copy, from one range of chunks after another.
+pub(crate) struct Compactor<'a> {
+    source: &'a Dataset,
+    /// The source columns in rising order. The copy has them in this order, and then weights.
+    columns: Vec<ColumnId>,
+    files: Vec<Arc<ColumnFile>>,
+    /// The rows whose scores are copied too, after the weights.
+    scored: Option<&'a ScoredRows>,
+}
+
+impl<'a> Compactor<'a> {
+    pub fn new(source: &'a Dataset, scored: Option<&'a ScoredRows>) -> Self {
+        let Layout { features, roles, .. } = &source.layout;
+        let roles = [Some(roles.label), roles.offset, roles.group].into_iter().flatten();
+        let mut columns: Vec<ColumnId> = features.iter().flatten().copied().chain(roles).collect();
+        columns.sort_unstable();
+        Self { source, columns, files: Vec::new(), scored }
+    }
+
+    /// The rows of the view, without the others.
+    pub fn view_only(source: &'a Dataset, job: &Job) -> Result<Option<Layout>> {
+        let mut compactor = Self::new(source, None);
+        compactor.add(0..source.chunks().len(), job, |chunk, picks| {
+            let targets = source.targets(chunk)?;
+            targets.weights(&mut picks.weights);
+            let counts = targets.counts();
+            let rows = 0..source.chunks()[chunk].rows as u16;
+            picks.rows.extend(
+                rows.filter(|row| counts.is_none_or(|counts| counts[usize::from(*row)] > 0)),
+            );
+            picks.weights = picks.rows.iter().map(|row| picks.weights[usize::from(*row)]).collect();
+            Ok(())
+        })?;
+        Ok(compactor.finish())
+    }
+
+    /// Copies what `pick` chooses from `chunks`. It is asked twice for each chunk, first to count.
+    /// The picks of one chunk stay in one chunk, so groups stay whole.
+    pub fn add(
+        &mut self,
+        chunks: Range<usize>,
+        job: &Job,
+        pick: impl Fn(usize, &mut Picks) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let pick = |chunk: usize, picks: &mut Picks| {
+            picks.rows.clear();
+            picks.weights.clear();
+            pick(chunk, picks)
+        };
+        let counts: Vec<AtomicU32> = chunks.clone().map(|_| AtomicU32::new(0)).collect();
+        spread_new(Picks::default, chunks.clone(), job, |picks, chunk| {
+            pick(chunk, picks)?;
+            counts[chunk - chunks.start].store(picks.rows.len() as u32, Ordering::Relaxed);
+            Ok(())
+        })?;
+        let (mut chunk_rows, mut first_rows, mut rows) = (vec![0u32], Vec::new(), 0);
+        for count in counts.into_iter().map(AtomicU32::into_inner) {
+            if (chunk_rows[chunk_rows.len() - 1] + count) as usize > CHUNK_ROWS {
+                chunk_rows.push(0);
+            }
+            let last = chunk_rows.len() - 1;
+            first_rows.push(rows);
+            chunk_rows[last] += count;
+            rows += u64::from(count);
+        }
+        if rows == 0 {
+            return Ok(());
+        }
+        let outputs = self.scored.map_or(0, |scored| scored.outputs);
+        let source = &self.source.layout.columns;
+        let encodings = self
+            .columns
+            .iter()
+            .map(|column| source.encoding(*column))
+            .chain(vec![Encoding::F32; 1 + outputs]);
+        let writer = ColumnWriter::scratch(chunk_rows, encodings.collect(), job)?;
+        let stripes = Stripes::new(&self.source.reader, self.columns.iter().copied(), STRIPE_WIDTH);
+        spread_new(Picks::default, chunks.clone(), job, |picks, chunk| {
+            pick(chunk, picks)?;
+            if picks.rows.is_empty() {
+                return Ok(());
+            }
+            let (first_row, mut cursor) = (first_rows[chunk - chunks.start], stripes.cursor(chunk));
+            for (copy, &column) in self.columns.iter().enumerate() {
+                let window = cursor.window(column)?;
+                match source.encoding(column).width() {
+                    1 => writer.write(
+                        copy,
+                        first_row,
+                        &gather::<u8>(window.cells(column), &picks.rows),
+                    ),
+                    2 => writer.write(
+                        copy,
+                        first_row,
+                        &gather::<u16>(window.cells(column), &picks.rows),
+                    ),
+                    4 => writer.write(
+                        copy,
+                        first_row,
+                        &gather::<u32>(window.cells(column), &picks.rows),
+                    ),
+                    _ => writer.write(
+                        copy,
+                        first_row,
+                        &gather::<u64>(window.cells(column), &picks.rows),
+                    ),
+                }?;
+            }
+            for (scored, output) in self
+                .scored
+                .iter()
+                .flat_map(|scored| (0..outputs).map(move |output| (scored, output)))
+            {
+                let (slot, all) = (scored.slot(chunk, output), 0..scored.scores.length());
+                let picked = scored
+                    .scores
+                    .read(slot, all, &mut Vec::new(), |scores| gather(scores, &picks.rows))?;
+                writer.write(self.columns.len() + 1 + output, first_row, &picked)?;
+            }
+            writer.write(self.columns.len(), first_row, &picks.weights)
+        })?;
+        self.files.push(Arc::new(writer.finish()));
+        Ok(())
+    }
+
+    /// The copy, unless it has no rows. Any scores are its last columns.
+    pub fn finish(self) -> Option<Layout> {
+        if self.files.is_empty() {
+            return None;
+        }
+        let source = &self.source.layout;
+        let moved = |column: ColumnId| self.columns.partition_point(|other| *other < column);
+        let columns = Columns::new(self.files.clone());
+        Some(Layout {
+            rows: columns.rows(),
+            columns,
+            features: source
+                .features
+                .iter()
+                .map(|copies| copies.iter().copied().map(moved).collect())
+                .collect(),
+            roles: Roles {
+                label: moved(source.roles.label),
+                weight: Some(self.columns.len()),
+                offset: source.roles.offset.map(moved),
+                group: source.roles.group.map(moved),
+                counts: None,
+            },
+            coded_targets: source.coded_targets.clone(),
+        })
+    }
+}
+
+fn gather<T: Pod>(cells: &[T], rows: &[u16]) -> Vec<T> {
+    let pick = |row: &u16| {
+        prefetch(cells.as_ptr().wrapping_add(usize::from(*row) + 2048).cast());
+        cells[usize::from(*row)]
+    };
+    rows.iter().map(pick).collect()
+}

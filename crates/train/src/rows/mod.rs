@@ -1,0 +1,144 @@
+//! A set of rows with the state that boosting keeps for each of them.
+
+mod compact;
+mod order;
+mod spill;
+mod stripes;
+
+use std::ops::Range;
+
+use outgrow_runtime::{Job, Result};
+
+pub(crate) use compact::{Compactor, Picks};
+pub(crate) use order::{Order, OrderShape, Router};
+pub use spill::Slots;
+pub(crate) use spill::sized;
+pub(crate) use stripes::{Cursor, Stripes};
+
+use crate::bin_tree::BinTree;
+use crate::dataset::Dataset;
+use crate::lanes::spread_new;
+
+/// The most columns in one window, outside histogram passes.
+pub(crate) const STRIPE_WIDTH: usize = 32;
+
+/// Rows and their scores.
+pub(crate) struct ScoredRows {
+    pub data: Dataset,
+    /// The sum of the trees so far, with a slot for each chunk and output.
+    pub scores: Slots<f32>,
+    pub outputs: usize,
+}
+
+/// Buffers for applying trees.
+#[derive(Default)]
+pub(crate) struct ApplyLane {
+    pub order: Vec<u32>,
+    pub scores: Vec<f32>,
+    pub router: Router,
+}
+
+impl ScoredRows {
+    pub fn new(data: Dataset, outputs: usize, allowance: &mut u64, job: &Job) -> Result<Self> {
+        let length = data.layout.columns.largest_chunk();
+        let scores = Slots::new(data.chunks().len() * outputs, length, allowance, job)?;
+        Ok(Self { data, scores, outputs })
+    }
+
+    /// The memory that holds all of the scores.
+    pub fn bytes(data: &Dataset, outputs: usize) -> u64 {
+        Slots::<f32>::bytes(data.chunks().len() * outputs, data.layout.columns.largest_chunk())
+    }
+
+    /// Sets `out` to the whole scores of some rows of a chunk, as `[row][output]`.
+    pub fn read(
+        &self,
+        chunk: usize,
+        rows: Range<usize>,
+        base: &[f64],
+        offsets: Option<&[f32]>,
+        out: &mut Vec<f64>,
+    ) -> Result<()> {
+        out.clear();
+        out.resize(rows.len() * self.outputs, 0.0);
+        let buffer = &mut Vec::new();
+        for (output, base) in base.iter().enumerate() {
+            self.scores.read(self.slot(chunk, output), rows.clone(), buffer, |sums| {
+                for ((scores, sum), row) in
+                    out.chunks_exact_mut(self.outputs).zip(sums).zip(rows.clone())
+                {
+                    scores[output] = base
+                        + offsets.map_or(0.0, |offsets| f64::from(offsets[row]))
+                        + f64::from(*sum);
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn slot(&self, chunk: usize, output: usize) -> usize {
+        chunk * self.outputs + output
+    }
+
+    pub fn all_chunks(&self) -> Range<usize> {
+        0..self.data.chunks().len()
+    }
+
+    /// The columns that `trees` read.
+    pub fn stripes(&self, trees: &[BinTree]) -> Stripes<'_> {
+        let layout = &self.data.layout;
+        let columns = trees
+            .iter()
+            .flat_map(|tree| tree.features().map(|feature| layout.column(feature, tree.copy)));
+        Stripes::new(&self.data.reader, columns, STRIPE_WIDTH)
+    }
+
+    /// Puts every row of the view in the root.
+    pub fn start_order(&self, chunk: usize, shape: OrderShape, slot: &mut [u32]) -> Result<()> {
+        let rows = self.data.chunks()[chunk].rows;
+        let targets =
+            self.data.layout.roles.counts.map(|_| self.data.targets(chunk)).transpose()?;
+        let counts = targets.as_ref().and_then(|targets| targets.counts());
+        shape.start(slot, rows, counts.map(|counts| |row: usize| counts[row] > 0));
+        Ok(())
+    }
+
+    /// Adds `trees` to the scores of `chunks`, in one pass.
+    pub fn apply(&self, trees: &[BinTree], chunks: Range<usize>, job: &Job) -> Result<()> {
+        let Some(most_nodes) = trees.iter().map(|tree| tree.nodes.len()).max() else {
+            return Ok(());
+        };
+        let shape = OrderShape::new(self.scores.length(), most_nodes.div_ceil(2));
+        let stripes = self.stripes(trees);
+        spread_new(ApplyLane::default, chunks, job, |lane, chunk| {
+            let (slot, mut cursor) =
+                (sized(&mut lane.order, shape.slot_length()), stripes.cursor(chunk));
+            for tree in trees {
+                job.check_cancelled()?;
+                self.start_order(chunk, shape, slot)?;
+                while shape.advance(slot, tree, &self.data.layout, &mut cursor, &mut lane.router)? {
+                }
+                self.add_leaves(chunk, tree, shape.view(slot), &mut lane.scores)?;
+            }
+            Ok(())
+        })
+        .map(drop)
+    }
+
+    /// Adds to each row's score the value of the leaf that `order` has it in.
+    pub fn add_leaves(
+        &self,
+        chunk: usize,
+        tree: &BinTree,
+        order: Order<'_>,
+        buffer: &mut Vec<f32>,
+    ) -> Result<()> {
+        self.scores.modify(self.slot(chunk, tree.output as usize), buffer, |scores| {
+            scores.chunks(16).for_each(|line| crate::kernel::prefetch(line.as_ptr().cast()));
+            for (node, rows) in order.runs() {
+                let value = tree.nodes[node].value;
+                order.rows[rows].iter().for_each(|row| scores[usize::from(*row)] += value);
+            }
+        })
+    }
+}

@@ -1,0 +1,187 @@
+//! Computes one table, and its bins for the training rows, in which no row sees itself.
+
+use std::ops::Range;
+
+use outgrow_model::Table;
+use outgrow_runtime::{Job, Result, hash};
+use outgrow_store::columns::ColumnWriter;
+use outgrow_store::{Binning, Store, choose_cuts};
+
+use super::keys::{Index, Keys};
+use super::{Observed, Target};
+use crate::dataset::Dataset;
+use crate::tune;
+
+/// Cuts are chosen from this many evenly spaced rows.
+const CUT_SAMPLE: usize = 8192;
+
+pub(super) fn folds() -> usize {
+    tune("FOLDS", 8.0) as usize
+}
+
+/// The work on one table. It runs on one thread, so its sums are always taken in the same order.
+pub(super) struct Fit<'a> {
+    pub store: &'a Store,
+    pub data: &'a Dataset,
+    pub keys: &'a Keys,
+    pub writer: &'a ColumnWriter,
+    /// The writer's column for each copy.
+    pub copies: Range<usize>,
+    pub key: u64,
+    pub job: &'a Job,
+}
+
+impl Fit<'_> {
+    /// The most memory that it takes for each key.
+    pub fn entry_bytes() -> u64 {
+        Index::ENTRY_BYTES + 24 * folds() as u64
+    }
+
+    /// How many training rows have each key. A training row gets the count of the others.
+    pub fn count(&self) -> Result<(Table, Binning)> {
+        let (index, mut counts) = (Index::new(self.keys), vec![0u64; self.keys.len() + 1]);
+        self.each_chunk(&index, |chunk, entries| {
+            match self.data.targets(chunk)?.counts() {
+                Some(view) => entries
+                    .iter()
+                    .zip(view)
+                    .for_each(|(entry, count)| counts[*entry as usize] += u64::from(*count > 0)),
+                None => entries.iter().for_each(|entry| counts[*entry as usize] += 1),
+            }
+            Ok(())
+        })?;
+        let mut others: Vec<(f32, f32)> =
+            counts.iter().map(|count| (count.saturating_sub(1) as f32, *count as f32)).collect();
+        others[self.keys.len()].0 = 0.0;
+        let binning = cut(&others, tune("COUNTBINS", 32.0) as usize);
+        let bins: Vec<u8> =
+            others.iter().map(|(value, _)| binning.bin(f64::from(*value))).collect();
+        self.each_chunk(&index, |chunk, entries| {
+            self.write(0, chunk, entries.iter().map(|entry| bins[*entry as usize]))
+        })?;
+        Ok((self.table("count", counts.iter().map(|count| *count as f32), 0.0), binning))
+    }
+
+    /// The target's shrunken mean for each key. A training row gets the mean of the rows outside
+    /// its fold. Each copy deals the folds anew, so that trees cannot learn one deal's accidents.
+    pub fn mean(
+        &self,
+        statistic: &str,
+        target: Target,
+        prior: f64,
+        row_weight: f64,
+    ) -> Result<(Table, Binning)> {
+        let (index, folds, mut observed) = (Index::new(self.keys), folds(), Observed::default());
+        let doubt = tune("DOUBT", 2.0) * row_weight;
+        let shrunk = |[sum, weight]: [f64; 2]| (prior + sum / (weight + doubt)) as f32;
+        let add = |a: [f64; 2], b: &[f64; 2]| [a[0] + b[0], a[1] + b[1]];
+        let mut fitted = None;
+        for copy in 0..self.copies.len() {
+            let key = hash::keyed(self.key, copy as u64);
+            let mut sums = vec![[0.0; 2]; (self.keys.len() + 1) * folds];
+            self.each_chunk(&index, |chunk, entries| {
+                self.deal(chunk, key, entries)?;
+                observed.read(self.data, chunk, target)?;
+                for ((place, value), weight) in
+                    entries.iter().zip(&observed.values).zip(&observed.weights)
+                {
+                    let (sums, weight) = (&mut sums[*place as usize], f64::from(*weight));
+                    *sums = add(*sums, &[weight * (value - prior), weight]);
+                }
+                Ok(())
+            })?;
+            let mut outside = Vec::with_capacity(sums.len());
+            let ordered = tune("ORDERED", 0.0) > 0.0;
+            for (entry, sums) in sums.chunks(folds).enumerate() {
+                for (fold, own) in sums.iter().enumerate() {
+                    let others = sums[..fold]
+                        .iter()
+                        .chain(&sums[if ordered { folds } else { fold + 1 }..])
+                        .fold([0.0; 2], add);
+                    outside.push((
+                        shrunk(if entry < self.keys.len() { others } else { [0.0; 2] }),
+                        own[1] as f32,
+                    ));
+                }
+            }
+            let (_, binning) = fitted.get_or_insert_with(|| {
+                let values = sums.chunks(folds).map(|sums| shrunk(sums.iter().fold([0.0; 2], add)));
+                (
+                    self.table(statistic, values, prior as f32),
+                    cut(&outside, tune("MEANBINS", 64.0) as usize),
+                )
+            });
+            drop(sums);
+            let bins: Vec<u8> =
+                outside.into_iter().map(|(value, _)| binning.bin(f64::from(value))).collect();
+            self.each_chunk(&index, |chunk, entries| {
+                self.deal(chunk, key, entries)?;
+                self.write(copy, chunk, entries.iter().map(|place| bins[*place as usize]))
+            })?;
+        }
+        Ok(fitted.expect("there is at least one copy"))
+    }
+
+    /// Turns each row's entry into the place of its fold's sums. A group shares one fold.
+    fn deal(&self, chunk: usize, key: u64, entries: &mut [u32]) -> Result<()> {
+        let folds = folds() as u64;
+        let place = |(entry, unit): (&mut u32, u64)| {
+            *entry = *entry * folds as u32 + (((hash::keyed(key, unit) >> 32) * folds) >> 32) as u32
+        };
+        match self
+            .store
+            .group
+            .as_ref()
+            .map(|group| self.store.columns.read::<u64>(chunk, group.column))
+        {
+            Some(groups) => entries.iter_mut().zip(groups?).for_each(place),
+            None => entries.iter_mut().zip(self.data.chunks()[chunk].first_row..).for_each(place),
+        }
+        Ok(())
+    }
+
+    fn each_chunk(
+        &self,
+        index: &Index<'_>,
+        mut work: impl FnMut(usize, &mut [u32]) -> Result<()>,
+    ) -> Result<()> {
+        (0..self.data.chunks().len()).try_for_each(|chunk| {
+            self.job.check_cancelled()?;
+            work(chunk, &mut index.entries(self.store, chunk)?)
+        })
+    }
+
+    fn write(&self, copy: usize, chunk: usize, bins: impl Iterator<Item = u8>) -> Result<()> {
+        self.writer.write(
+            self.copies.start + copy,
+            self.data.chunks()[chunk].first_row,
+            &bins.collect::<Vec<u8>>(),
+        )
+    }
+
+    fn table(&self, statistic: &str, values: impl Iterator<Item = f32>, default: f32) -> Table {
+        let finite = |value: f32| value.clamp(f32::MIN, f32::MAX);
+        Table {
+            statistic: statistic.to_owned(),
+            columns: self.keys.columns.clone(),
+            keys: self.keys.codes.clone(),
+            values: values.take(self.keys.len()).map(finite).collect(),
+            default: finite(default),
+        }
+    }
+}
+
+/// Bins for values that each have a mass of rows.
+fn cut(masses: &[(f32, f32)], bins: usize) -> Binning {
+    let step = masses.iter().map(|(_, mass)| f64::from(*mass)).sum::<f64>() / CUT_SAMPLE as f64;
+    let (mut sample, mut passed) = (Vec::with_capacity(CUT_SAMPLE), 0.0);
+    for (value, mass) in masses {
+        passed += f64::from(*mass);
+        sample.resize(
+            ((passed / step + 0.5) as usize).clamp(sample.len(), CUT_SAMPLE),
+            f64::from(*value),
+        );
+    }
+    sample.sort_unstable_by(f64::total_cmp);
+    Binning::Cuts(choose_cuts(&sample, bins))
+}

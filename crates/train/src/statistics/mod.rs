@@ -1,0 +1,227 @@
+//! Numeric features computed from category columns: how often a value occurs, and the label's
+//! mean where it does. They let trees use dictionaries that are too large to split by name.
+
+mod fit;
+mod keys;
+mod pairs;
+
+use std::sync::Arc;
+
+use outgrow_model::{Link, Table};
+use outgrow_runtime::{Error, Job, Reservation, Result, hash};
+use outgrow_store::Store;
+use outgrow_store::columns::{CHUNK_ROWS, ColumnId, ColumnWriter, Encoding};
+
+use crate::dataset::{Dataset, Layout};
+use crate::feature::{Feature, OpenTo, Source};
+use crate::lanes::{spread, spread_new};
+use crate::{Params, Task, tune};
+use fit::Fit;
+use keys::{Index, Keys};
+
+const PURPOSE: &str = "the statistics of categories (see --max-categories)";
+/// With more classes than this, a mean for each would outweigh the data.
+const MOST_CLASSES: usize = 32;
+/// A thread's buffers for one chunk.
+const LANE_BYTES: u64 = 64 * CHUNK_ROWS as u64;
+
+/// What a mean is taken of.
+#[derive(Debug, Clone, Copy)]
+enum Target {
+    Label,
+    /// 1 for the rows of this class, and 0 for the others.
+    Class(usize),
+}
+
+/// The targets and weights of one chunk.
+#[derive(Default)]
+struct Observed {
+    values: Vec<f64>,
+    weights: Vec<f32>,
+}
+
+impl Observed {
+    fn read(&mut self, data: &Dataset, chunk: usize, target: Target) -> Result<()> {
+        let targets = data.targets(chunk)?;
+        targets.weights(&mut self.weights);
+        match target {
+            Target::Label => targets.labels(&mut self.values, |label| label),
+            Target::Class(class) => {
+                targets.labels(&mut self.values, |label| f64::from(label == class as f64))
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What the statistics are computed from.
+pub(crate) struct Statistics<'a> {
+    pub store: &'a Store,
+    /// The training rows.
+    pub data: &'a Dataset,
+    pub task: &'a Task,
+    pub params: &'a Params,
+    /// The label's mean, or each class's share under softmax.
+    pub means: &'a [f64],
+    /// The mean weight of a row.
+    pub row_weight: f64,
+}
+
+impl Statistics<'_> {
+    /// Adds the statistics of `columns` to `features`, and their bins to `layout`. Returns the
+    /// memory of their tables.
+    pub fn add(
+        &self,
+        columns: &[usize],
+        features: &mut Vec<Feature>,
+        layout: &mut Layout,
+        job: &Job,
+    ) -> Result<Reservation> {
+        let mut memory = job.budget().reserve(0, PURPOSE)?;
+        let categories =
+            |column: &usize| self.store.schema.columns[*column].categories.len() as u64;
+        let (least, rows) = (u64::from(self.params.statistics_from), self.data.layout.rows);
+        let large: Vec<u32> = columns
+            .iter()
+            .filter(|column| least > 0 && categories(column) >= least)
+            .map(|column| *column as u32)
+            .collect();
+        if large.is_empty() {
+            return Ok(memory);
+        }
+        let _phase = job.phase("statistics", 0);
+        let lanes = job.budget().reserve(LANE_BYTES * job.threads() as u64, PURPOSE)?;
+        let (targets, key) = (self.targets(), hash::stream(self.params.seed, "statistics"));
+        // Where every category has a bin and plenty of rows, splits by name need no help.
+        let needs_help = |column: &&u32| {
+            self.store.features[**column as usize].codes.is_some()
+                || (rows as f64) < tune("PLENTY", 1000.0) * categories(&(**column as usize)) as f64
+        };
+        let mut all_keys: Vec<Keys> = large
+            .iter()
+            .filter(needs_help)
+            .map(|column| Keys::of_column(self.store, *column))
+            .collect();
+        if let Some((target, _)) = targets.iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
+            let most = self.params.category_pairs as usize;
+            all_keys.extend(pairs::choose(self.store, self.data, &large, *target, most, key, job)?);
+        }
+        let table_bytes =
+            |keys: &Keys| 4 * (keys.codes.len() + keys.len() * (1 + targets.len())) as u64;
+        memory.resize(all_keys.iter().map(table_bytes).sum(), PURPOSE)?;
+        // Few rows are easily learned by heart, and copies of them cost little.
+        let copies = if rows < 1 << 20 { tune("COPIES", 4.0) as usize } else { 1 };
+        let (mut tables, mut width) = (Vec::new(), 0);
+        for keys in &all_keys {
+            for (target, copies) in
+                targets.iter().map(|target| (Some(*target), copies)).chain([(None, 1)])
+            {
+                tables.push((keys, target, width..width + copies));
+                width += copies;
+            }
+        }
+        let Some(most_keys) = all_keys.iter().map(Keys::len).max() else { return Ok(memory) };
+        let fit_bytes = (most_keys as u64 + 1) * Fit::entry_bytes();
+        let workers = (job.budget().available() / fit_bytes).clamp(1, job.threads() as u64);
+        let _fits = (lanes, job.budget().reserve(workers * fit_bytes, PURPOSE)?);
+        let writer =
+            ColumnWriter::scratch(layout.columns.chunk_rows(), vec![Encoding::U8; width], job)?;
+        let mut fitted = vec![Vec::new(); workers as usize];
+        spread(&mut fitted, 0..tables.len(), job, |fitted, index| {
+            let (keys, target, copies) = tables[index].clone();
+            let fit =
+                Fit { store: self.store, data: self.data, keys, writer: &writer, copies, key, job };
+            let (open_to, (table, binning)) = match target {
+                None => (OpenTo::All, fit.count()?),
+                Some((Target::Label, mean)) => {
+                    (OpenTo::All, fit.mean("label mean", Target::Label, mean, self.row_weight)?)
+                }
+                Some((target @ Target::Class(class), mean)) => {
+                    let name = format!("share of {}", self.task.classes()[class]);
+                    (OpenTo::Output(class), fit.mean(&name, target, mean, self.row_weight)?)
+                }
+            };
+            fitted.push((index, Feature { source: Source::Table(table), binning, open_to }));
+            Ok(())
+        })?;
+        let mut fitted: Vec<(usize, Feature)> = fitted.into_iter().flatten().collect();
+        fitted.sort_by_key(|(index, _)| *index);
+        features.extend(fitted.into_iter().map(|(_, feature)| feature));
+        let first = layout.columns.extend(&writer.into_columns());
+        layout.features.extend(
+            tables.into_iter().map(|(_, _, copies)| copies.map(|copy| first + copy).collect()),
+        );
+        Ok(memory)
+    }
+
+    /// Each target, with its mean over the training rows.
+    fn targets(&self) -> Vec<(Target, f64)> {
+        match self.task.link() {
+            Link::Softmax if self.means.len() > MOST_CLASSES => Vec::new(),
+            Link::Softmax => (0..).map(Target::Class).zip(self.means.iter().copied()).collect(),
+            _ => vec![(Target::Label, self.means[0])],
+        }
+    }
+}
+
+/// Adds the bins of `features` to `layout`, with tables looked up as a prediction would.
+pub(crate) fn attach(
+    features: &[Feature],
+    store: &Store,
+    layout: &mut Layout,
+    job: &Job,
+) -> Result<()> {
+    let tables: Vec<(&Table, &Feature)> =
+        features.iter().filter_map(|feature| Some((feature.table()?, feature))).collect();
+    let mut next: ColumnId = layout.columns.width();
+    if let Some(most_keys) = tables.iter().map(|(table, _)| table.values.len() as u64).max() {
+        if tables.iter().any(|(table, _)| table.columns.len() > 2) {
+            return Err(Error::input(
+                "the model has a table over more than two columns, which training cannot use",
+            ));
+        }
+        let bytes = job.threads() as u64 * (LANE_BYTES + most_keys * Index::ENTRY_BYTES);
+        let _memory = job.budget().reserve(bytes, PURPOSE)?;
+        let writer = ColumnWriter::scratch(
+            layout.columns.chunk_rows(),
+            vec![Encoding::U8; tables.len()],
+            job,
+        )?;
+        spread_new(
+            || (),
+            0..tables.len(),
+            job,
+            |(), column| {
+                let (table, Feature { binning, .. }) = tables[column];
+                let keys = Keys { columns: table.columns.clone(), codes: Arc::clone(&table.keys) };
+                let bins: Vec<u8> = table
+                    .values
+                    .iter()
+                    .chain([&table.default])
+                    .map(|value| binning.bin(f64::from(*value)))
+                    .collect();
+                let index = Index::new(&keys);
+                store.columns.chunks().iter().enumerate().try_for_each(|(chunk, extent)| {
+                    job.check_cancelled()?;
+                    let cells: Vec<u8> = index
+                        .entries(store, chunk)?
+                        .into_iter()
+                        .map(|entry| bins[entry as usize])
+                        .collect();
+                    writer.write(column, extent.first_row, &cells)
+                })
+            },
+        )?;
+        layout.columns.extend(&writer.into_columns());
+    }
+    for feature in features {
+        layout.features.push(vec![match feature.source {
+            Source::Column(column) => store.features[column as usize].bins,
+            Source::Table(_) => {
+                next += 1;
+                next - 1
+            }
+        }]);
+    }
+    Ok(())
+}
