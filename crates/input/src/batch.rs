@@ -58,6 +58,19 @@ impl Batch {
         }
     }
 
+    /// `rows` rows from `start`. The first slice of a batch has all its `bytes`.
+    pub(crate) fn slice(&self, start: usize, rows: usize) -> Self {
+        let places = match &self.places {
+            Places::RowsFrom(first) => Places::RowsFrom(first + start as u64),
+            Places::Listed { unit, numbers } => {
+                Places::Listed { unit, numbers: numbers[start..][..rows].to_vec() }
+            }
+        };
+        let columns = self.columns.iter().map(|column| column.slice(start, rows)).collect();
+        let bytes = if start == 0 { self.bytes } else { 0 };
+        Self { rows, columns, bytes, source: Arc::clone(&self.source), places }
+    }
+
     /// Keeps only the rows `kept`, which ascend.
     pub(crate) fn retain(&mut self, kept: &[u32]) {
         let unit = self.places.of(0).0;
@@ -103,6 +116,20 @@ impl Values {
         }
     }
 
+    fn slice(&self, start: usize, length: usize) -> Self {
+        match self {
+            Self::F32(values) => Self::F32(values.slice(start, length)),
+            Self::F64(values) => Self::F64(values.slice(start, length)),
+            Self::Text(text) => Self::Text(text.slice(start, length)),
+            Self::Sparse { rows, values } => {
+                let place = |bound: usize| rows.partition_point(|row| (*row as usize) < bound);
+                let span = place(start)..place(start + length);
+                let rows = rows[span.clone()].iter().map(|row| row - start as u32).collect();
+                Self::Sparse { rows, values: values[span].to_vec() }
+            }
+        }
+    }
+
     fn select(&self, kept: &[u32]) -> Self {
         match self {
             Self::F32(values) => Self::F32(kept.iter().map(|row| values[*row as usize]).collect()),
@@ -142,6 +169,15 @@ impl TextValues {
     pub fn dictionary(&self) -> Option<(Vec<Option<&str>>, &[u32])> {
         let keys = self.keys.as_ref()?;
         Some((self.names.iter().chain([None]).collect(), keys))
+    }
+
+    fn slice(&self, start: usize, length: usize) -> Self {
+        let names = match self.keys {
+            Some(_) => Arc::clone(&self.names),
+            None => Arc::new(StringArray::slice(&self.names, start, length)),
+        };
+        let keys = self.keys.as_ref().map(|keys| keys.slice(start, length));
+        Self { names, keys, original: self.original.slice(start, length) }
     }
 
     fn select(&self, kept: &[u32]) -> Self {

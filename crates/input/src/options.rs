@@ -1,5 +1,7 @@
 //! The settings that override what the readers detect.
 
+use std::path::PathBuf;
+
 use outgrow_runtime::{Error, Result, did_you_mean};
 
 /// A file format.
@@ -70,6 +72,15 @@ pub enum EmptyRows {
     Skip,
 }
 
+/// A table to join to the input.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LookupFile {
+    /// The column of the input that holds each row's key.
+    pub key: String,
+    /// A `.npy` array whose row numbers are the keys, or a table that also has the column `key`.
+    pub path: PathBuf,
+}
+
 /// How to read the input. What is unset is detected.
 #[derive(Debug, Clone, Default)]
 pub struct ReadOptions {
@@ -97,6 +108,8 @@ pub struct ReadOptions {
     pub empty_rows: Option<EmptyRows>,
     /// What to do with a row that cannot be read.
     pub on_bad_row: Option<OnBadRow>,
+    /// The tables to join, at most one for each key column.
+    pub lookups: Vec<LookupFile>,
 }
 
 impl ReadOptions {
@@ -114,9 +127,10 @@ impl ReadOptions {
         ("numeric", "A,B", "Columns to read as numbers; any other value makes a bad row"),
         ("empty-rows", "keep|skip", "Whether a line of empty cells is a row of missing values"),
         ("on-bad-row", "error|skip", "Stop at a row that cannot be read, or drop and count it"),
+        ("lookup", "KEY=TABLE", "Join a row of a .npy array or a keyed Parquet file by column KEY"),
     ];
 
-    /// Sets one of [`FLAGS`](Self::FLAGS) from its text.
+    /// Sets one of [`FLAGS`](Self::FLAGS) from its text. `lookup` adds to those set before.
     pub fn set(&mut self, flag: &str, value: &str) -> Result<()> {
         let flag = flag.replace('_', "-");
         let refuse = |expected| Error::usage(format!("--{flag} takes {expected}, not {value:?}"));
@@ -157,6 +171,12 @@ impl ReadOptions {
             ("on-bad-row", "error") => self.on_bad_row = Some(OnBadRow::Error),
             ("on-bad-row", "skip") => self.on_bad_row = Some(OnBadRow::Skip),
             ("on-bad-row", _) => return Err(refuse("error or skip")),
+            ("lookup", _) => match value.split_once('=') {
+                Some((key, path)) if !key.is_empty() && !path.is_empty() => {
+                    self.lookups.push(LookupFile { key: key.to_owned(), path: path.into() });
+                }
+                _ => return Err(refuse("a key column and a file, such as item_id=items.npy")),
+            },
             _ => {
                 let hint = did_you_mean(&flag, Self::FLAGS.iter().map(|known| known.0));
                 return Err(Error::usage(format!("there is no reading option {flag:?}{hint}")));

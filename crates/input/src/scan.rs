@@ -22,6 +22,8 @@ pub struct ScanSummary {
     pub rows: u64,
     /// The bad rows that were dropped.
     pub skipped_rows: u64,
+    /// The keys that were missing or not in their lookup table.
+    pub unknown_keys: u64,
 }
 
 /// The memory that a scan takes besides its reader's.
@@ -36,12 +38,12 @@ pub(crate) enum Supply<'a> {
 }
 
 /// Finds columns by name in one part.
-pub(crate) struct Lookup<'a> {
+pub(crate) struct Catalog<'a> {
     part: &'a Part,
     columns: HashMap<&'a str, &'a Found>,
 }
 
-impl<'a> Lookup<'a> {
+impl<'a> Catalog<'a> {
     pub fn new(part: &'a Part) -> Self {
         Self { part, columns: part.columns.iter().map(|found| (&*found.name, found)).collect() }
     }
@@ -66,7 +68,7 @@ impl<'a> Lookup<'a> {
 }
 
 pub(crate) struct Scan<'a> {
-    pub wanted: &'a [Wanted],
+    wanted: &'a [Wanted],
     pub job: &'a Job,
     unified: &'a Unified,
     options: &'a ReadOptions,
@@ -119,13 +121,13 @@ impl<'a> Scan<'a> {
 
     pub fn read(&mut self, part: &Part, memory: u64, sink: &mut Sink<'_>) -> Result<()> {
         let job = self.job;
-        let lookup = Lookup::new(part);
+        let catalog = Catalog::new(part);
         let on_trial = self.probes.is_some() && part.reader.is_guessing();
         let probes = self.probes.iter().flatten().filter(|_| on_trial);
         let (mut own, mut notations, mut constants) = (Vec::new(), Vec::new(), Vec::new());
         let mut absent = Vec::new();
         for (position, column) in self.wanted.iter().chain(probes).enumerate() {
-            match lookup.supply(&column.name) {
+            match catalog.supply(&column.name) {
                 Some(Supply::Reader(notation)) => {
                     own.push(column.clone());
                     notations.push(self.settle(&column.name, notation));
@@ -145,7 +147,7 @@ impl<'a> Scan<'a> {
                 absent.len()
             ));
         }
-        drop(lookup);
+        drop(catalog);
         let request =
             Request { wanted: &own, notations: &notations, columns: &part.columns, memory, job };
         let outcome = part.reader.scan(&request, &mut |mut batch, mut faults| {

@@ -24,6 +24,24 @@ pub enum Source {
     Batches(Box<dyn RecordBatchReader + Send>),
     /// Batches that are opened again for each scan, and never copied.
     Replay(Replay),
+    /// What one of the constructors made.
+    Deferred(Deferred),
+}
+
+type Opener = Box<dyn FnOnce(&Job) -> Result<Part> + Send>;
+
+/// A source that is opened along with its table.
+pub struct Deferred(Opener);
+
+impl Deferred {
+    pub(crate) fn source(open: impl FnOnce(&Job) -> Result<Part> + Send + 'static) -> Source {
+        Source::Deferred(Self(Box::new(open)))
+    }
+}
+
+/// The part for batches that were copied to scratch.
+pub(crate) fn spilled_part(file: InputFile, job: &Job) -> Result<Part> {
+    Ok(part(ipc::open(&file, job)?, file, Vec::new()))
 }
 
 /// Gives `add` each part of `source`, in order.
@@ -40,10 +58,8 @@ pub(crate) fn open(
             let (name, columns) = (stream::NAME.into(), columns.into());
             return add(Part { name, file: None, reader, columns, partition: Vec::new() });
         }
-        Source::Batches(batches) => {
-            let file = ipc::spill(batches, job)?;
-            return add(part(ipc::open(&file, job)?, file, Vec::new()));
-        }
+        Source::Batches(batches) => return add(spilled_part(ipc::spill(batches, job)?, job)?),
+        Source::Deferred(Deferred(open)) => return add(open(job)?),
     };
     let mut add_file = |file: InputFile, partition| {
         job.check_cancelled()?;

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use outgrow_runtime::{Error, Job, Reservation, Result, did_you_mean};
+use outgrow_schema::{Lookup, Schema};
 
+use crate::lookup::{self, Joins, LookupTable};
 use crate::part::{Found, Part};
 use crate::scan::{self, Scan, Sink};
 use crate::unify::{Unified, plural, unify};
@@ -33,6 +35,7 @@ pub struct Wanted {
 /// The rows of some sources, one after the other, under one list of columns.
 pub struct Table {
     parts: Vec<Part>,
+    lookups: Vec<LookupTable>,
     unified: Unified,
     options: Arc<ReadOptions>,
     /// Covers the lists of parts and columns.
@@ -47,6 +50,7 @@ impl Table {
         }
         let mut table = Self {
             parts: Vec::new(),
+            lookups: Vec::new(),
             unified: Unified::default(),
             options: Arc::new(options.clone()),
             held: job.budget().reserve(0, "the list of columns")?,
@@ -54,7 +58,13 @@ impl Table {
         for source in sources {
             sources::open(source, &Arc::clone(&table.options), job, &mut |part| table.add(part))?;
         }
-        table.unified = unify(&table.parts, options, job)?;
+        for file in &options.lookups {
+            if table.lookups.iter().any(|other| other.key == file.key) {
+                return Err(Error::usage(format!("--lookup names the key {:?} twice", file.key)));
+            }
+            table.lookups.push(LookupTable::open(file, job)?);
+        }
+        table.unified = table.unify(job)?;
         let names = table.columns().iter().map(|column| column.name.len() as u64 + 64);
         table.hold(names.sum())?;
         Ok(table)
@@ -74,11 +84,24 @@ impl Table {
         self.hold(bytes)
     }
 
+    /// The columns of the parts, and then those of the lookups.
+    fn unify(&self, job: &Job) -> Result<Unified> {
+        let mut unified = unify(&self.parts, &self.options, job)?;
+        let own = unified.columns.len();
+        for table in &self.lookups {
+            table.check_against(&unified.columns[..own])?;
+            unified.columns.extend_from_slice(&table.columns);
+        }
+        unified.notations.resize(unified.columns.len(), Default::default());
+        Ok(unified)
+    }
+
     fn hold(&mut self, bytes: u64) -> Result<()> {
         self.held.resize(self.held.bytes() + bytes, "the list of files and columns")
     }
 
-    /// The columns of all the files, in the order of their first appearance.
+    /// The columns of all the files, in the order of their first appearance, and then those of
+    /// the lookups.
     pub fn columns(&self) -> &[ColumnInfo] {
         &self.unified.columns
     }
@@ -86,7 +109,30 @@ impl Table {
     /// Whether a scan can give the column `name`. Besides [`columns`](Self::columns), it can give
     /// any LibSVM feature, and a position past the end of every list.
     pub fn has(&self, name: &str) -> bool {
-        self.parts.iter().any(|part| scan::Lookup::new(part).supply(name).is_some())
+        self.parts.iter().any(|part| scan::Catalog::new(part).supply(name).is_some())
+            || self.lookups.iter().flat_map(|table| &table.columns).any(|one| one.name == name)
+    }
+
+    /// The lookups, as a schema records them.
+    pub fn lookups(&self) -> Vec<Lookup> {
+        self.lookups.iter().map(LookupTable::record).collect()
+    }
+
+    /// Refuses unless the table was opened with each lookup that the columns of `schema` need, or
+    /// has those columns itself.
+    pub fn require_lookups(&self, schema: &Schema) -> Result<()> {
+        if schema.lookups.is_empty() {
+            return Ok(());
+        }
+        let present: HashSet<&str> = self.columns().iter().map(|one| &*one.name).collect();
+        for needed in &schema.lookups {
+            let mut columns = schema.columns.iter().filter(|column| needed.gives(&column.name));
+            let is_given = self.lookups.iter().any(|table| table.key == needed.key);
+            if is_given || columns.any(|column| !present.contains(&*column.name)) {
+                lookup::require(needed, &self.lookups)?;
+            }
+        }
+        Ok(())
     }
 
     /// The number of rows, bad ones included, if it is known without reading them.
@@ -105,10 +151,16 @@ impl Table {
         self.parts.iter().filter_map(|part| part.file.as_ref()?.fingerprint().cloned()).collect()
     }
 
+    /// The files of the lookups, as they were when the table was opened.
+    pub fn lookup_fingerprints(&self) -> Vec<Fingerprint> {
+        self.lookups.iter().flat_map(|table| table.fingerprints.clone()).collect()
+    }
+
     /// The least `memory` in which [`scan`](Self::scan) works. Given less, it reserves this much.
     pub fn smallest_scan_memory(&self, wanted: &[Wanted]) -> u64 {
-        let readers = self.parts.iter().map(|part| part.reader.smallest_memory(wanted));
-        readers.max().unwrap_or(0) + scan::overhead(wanted)
+        let joins = Joins::new(&self.lookups, wanted);
+        let readers = self.parts.iter().map(|part| part.reader.smallest_memory(&joins.inner));
+        readers.max().unwrap_or(0) + scan::overhead(wanted) + joins.smallest_memory()
     }
 
     /// Gives `sink` the `wanted` columns in row order, a batch at a time, on the job's threads.
@@ -120,7 +172,9 @@ impl Table {
         job: &Job,
         sink: &mut Sink<'_>,
     ) -> Result<ScanSummary> {
-        self.run(&mut Scan::new(wanted, &self.unified, &self.options, job), memory, sink)
+        let joins = Joins::new(&self.lookups, wanted);
+        let mut scan = Scan::new(&joins.inner, &self.unified, &self.options, job);
+        self.run(&mut scan, &joins, memory, sink)
     }
 
     /// As [`scan`](Self::scan), but if the text shows that [`columns`](Self::columns) was wrong,
@@ -132,11 +186,12 @@ impl Table {
         job: &Job,
         sink: &mut Sink<'_>,
     ) -> Result<Option<ScanSummary>> {
-        let mut scan = Scan::new(wanted, &self.unified, &self.options, job);
+        let joins = Joins::new(&self.lookups, wanted);
+        let mut scan = Scan::new(&joins.inner, &self.unified, &self.options, job);
         if self.parts.iter().any(|part| part.reader.is_guessing()) {
             scan.check_guesses();
         }
-        let outcome = self.run(&mut scan, memory, sink);
+        let outcome = self.run(&mut scan, &joins, memory, sink);
         if !scan.met_a_wrong_guess() {
             return outcome.map(Some);
         }
@@ -148,7 +203,7 @@ impl Table {
                 part.columns = columns.into();
             }
         }
-        let corrected = unify(&self.parts, &self.options, job)?;
+        let corrected = self.unify(job)?;
         for (old, new) in self.columns().iter().zip(&corrected.columns) {
             if old.kind != new.kind {
                 let (name, kind) = (&new.name, plural(new.kind));
@@ -161,13 +216,22 @@ impl Table {
         Ok(None)
     }
 
-    fn run(&self, scan: &mut Scan<'_>, memory: u64, sink: &mut Sink<'_>) -> Result<ScanSummary> {
-        let (wanted, job) = (scan.wanted, scan.job);
-        self.check_present(wanted)?;
+    fn run(
+        &self,
+        scan: &mut Scan<'_>,
+        joins: &Joins<'_>,
+        memory: u64,
+        sink: &mut Sink<'_>,
+    ) -> Result<ScanSummary> {
+        let (wanted, job) = (joins.wanted, scan.job);
+        self.check_present(&joins.inner)?;
         let held = self.reserve_for_scan(wanted, memory, job)?;
-        let memory = held.bytes() - scan::overhead(wanted);
+        let spare = held.bytes() - self.smallest_scan_memory(wanted);
+        let mut joiner = joins.start(held.bytes() - scan::overhead(wanted), spare)?;
+        let memory = joiner.reading_memory;
+        let sink: &mut Sink<'_> = &mut |batch| joiner.pass(batch, job, sink);
         job.install(|| self.parts.iter().try_for_each(|part| scan.read(part, memory, sink)))?;
-        Ok(scan.finish())
+        Ok(ScanSummary { unknown_keys: joiner.finish(job)?, ..scan.finish() })
     }
 
     fn reserve_for_scan(&self, wanted: &[Wanted], memory: u64, job: &Job) -> Result<Reservation> {
@@ -179,8 +243,8 @@ impl Table {
         let mut absent: HashMap<&str, usize> =
             wanted.iter().enumerate().map(|(index, column)| (&*column.name, index)).collect();
         for part in &self.parts {
-            let lookup = scan::Lookup::new(part);
-            absent.retain(|name, _| lookup.supply(name).is_none());
+            let catalog = scan::Catalog::new(part);
+            absent.retain(|name, _| catalog.supply(name).is_none());
             if absent.is_empty() {
                 break;
             }

@@ -85,7 +85,8 @@ impl CsvReader {
         let is_header =
             |header: (usize, u64)| header.0 == record.len() && header == signature(record);
         // The only value of a one-column row may well equal the column's name.
-        !(self.width > 1 && self.header.is_some_and(is_header)) && !(skips_empty && is_empty())
+        let repeats_header = self.width > 1 && self.header.is_some_and(is_header);
+        !(repeats_header || (skips_empty && is_empty()))
     }
 
     /// What is wrong with a row, given that `read` fields have been taken from `fields`.

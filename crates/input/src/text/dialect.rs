@@ -141,10 +141,7 @@ fn choose_delimiter<'a>(sample: &impl Fn(u8) -> Vec<Row<'a>>, tabbed: bool) -> u
     let (fields, count) = usual_fields(&rows);
     let is_table = fields > 1
         && count == rows.iter().filter(|row| !row.is_comment()).count()
-        && Shape::of(&rows, Spelling::default())
-            .typed
-            .iter()
-            .any(|kind| *kind == Some(Kind::Number));
+        && Shape::of(&rows, Spelling::default()).typed.contains(&Some(Kind::Number));
     if is_table { b' ' } else { usual }
 }
 

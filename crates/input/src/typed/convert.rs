@@ -16,7 +16,7 @@ use crate::unify::plural;
 use crate::{Kind, TextValues, Values, Wanted};
 
 /// The kind of a flat type: `Some(None)` if it has no values, and `None` if it cannot be used.
-pub(super) fn kind_of(data_type: &DataType) -> Option<Option<Kind>> {
+pub(crate) fn kind_of(data_type: &DataType) -> Option<Option<Kind>> {
     use DataType::*;
     Some(Some(match data_type {
         Null => return Some(None),

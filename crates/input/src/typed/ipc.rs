@@ -6,6 +6,7 @@ use arrow_array::RecordBatchReader;
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_ipc::writer::StreamWriter;
 use arrow_ipc::{Message, root_as_message};
+use foldhash::HashMap;
 use outgrow_runtime::{Error, ErrorKind, IoContext, Job, MIB, Result};
 
 use super::stream::{self, Batches, Stream};
@@ -16,7 +17,7 @@ use crate::part::Opened;
 const MAGIC: &[u8] = b"ARROW1";
 
 /// Copies `batches` to scratch, cut small enough to read back in little memory.
-pub(crate) fn spill(batches: Box<dyn RecordBatchReader + Send>, job: &Job) -> Result<InputFile> {
+pub(crate) fn spill(batches: impl RecordBatchReader, job: &Job) -> Result<InputFile> {
     let failed = |cause| {
         let message = format!("cannot write to {}: {cause}", job.scratch_path().display());
         Error::new(ErrorKind::Io, message)
@@ -54,7 +55,9 @@ pub(crate) fn open(file: &InputFile, job: &Job) -> Result<Opened> {
             false => Box::new(StreamReader::try_new(cursor, None)?),
         })
     };
-    let batch_memory = sizes.largest_batch.saturating_add(sizes.dictionaries);
+    let dictionaries = sizes.dictionaries.values().map(|dictionary| dictionary.peak);
+    let (rows, batch_memory) =
+        (sizes.rows, dictionaries.fold(sizes.largest_batch, u64::saturating_add).min(1 << 60));
     let purpose = format!("the largest batch of {}", file.name);
     job.budget().require(batch_memory, &purpose)?;
     let schema = decode(&file.name, || reopen(cursor))?.schema();
@@ -62,8 +65,7 @@ pub(crate) fn open(file: &InputFile, job: &Job) -> Result<Opened> {
     let start = Box::new(move || -> Result<Batches> {
         let cursor = file.open()?;
         let mut reader = decode(&file.name, || reopen(cursor))?;
-        let (name, bytes_per_row) =
-            (file.name.clone(), file.bytes as f64 / sizes.rows.max(1) as f64);
+        let (name, bytes_per_row) = (file.name.clone(), file.bytes as f64 / rows.max(1) as f64);
         Ok(Box::new(std::iter::from_fn(move || {
             let batch = decode(&name, || reader.next().transpose()).transpose()?;
             Some(batch.map(|batch| {
@@ -72,14 +74,21 @@ pub(crate) fn open(file: &InputFile, job: &Job) -> Result<Opened> {
             }))
         })))
     });
-    Stream { name, schema, rows: Some(sizes.rows), batch_memory, start }.open(job)
+    Stream { name, schema, rows: Some(rows), batch_memory, start }.open(job)
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Sizes {
     rows: u64,
     largest_batch: u64,
-    dictionaries: u64,
+    dictionaries: HashMap<i64, DictionarySize>,
+}
+
+#[derive(Default)]
+struct DictionarySize {
+    now: u64,
+    /// The most that is held at once: the old version is still there while the new one is made.
+    peak: u64,
 }
 
 type Failure = Box<dyn std::error::Error>;
@@ -138,12 +147,13 @@ impl Sizes {
             return Err("it is cut short".into());
         }
         let memory = decoded_size(&message, &body)?;
-        match message.header_as_record_batch() {
-            Some(batch) => {
-                self.rows = self.rows.saturating_add(batch.length() as u64);
-                self.largest_batch = self.largest_batch.max(memory);
-            }
-            None => self.dictionaries = self.dictionaries.saturating_add(memory),
+        if let Some(batch) = message.header_as_record_batch() {
+            self.rows = self.rows.saturating_add(batch.length() as u64);
+            self.largest_batch = self.largest_batch.max(memory);
+        } else if let Some(batch) = message.header_as_dictionary_batch() {
+            let size = self.dictionaries.entry(batch.id()).or_default();
+            let new = memory.saturating_add(if batch.isDelta() { size.now } else { 0 });
+            *size = DictionarySize { now: new, peak: size.peak.max(size.now.saturating_add(new)) };
         }
         Ok(Some(end))
     }

@@ -26,6 +26,6 @@ fn decode<T, E: Display>(name: &str, work: impl FnOnce() -> Result<T, E>) -> Res
     }
 }
 
-fn unreadable(name: &str, cause: impl Display) -> Error {
+pub(crate) fn unreadable(name: &str, cause: impl Display) -> Error {
     Error::input(format!("cannot read {name}: {cause}"))
 }

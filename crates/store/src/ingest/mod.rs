@@ -147,7 +147,7 @@ fn survey_anew(
         weight: roles.weight.clone(),
         group: roles.group.clone(),
         offset: roles.offset.clone(),
-        lookups: Vec::new(),
+        lookups: table.lookups(),
     };
     Ok((new_manifest(table, Arc::new(schema), &mut found, options), found))
 }
