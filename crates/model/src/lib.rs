@@ -11,13 +11,15 @@ mod link;
 mod model;
 mod predict;
 mod simd;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod validate;
 
 pub use columns::ColumnValues;
 pub use describe::Importance;
 pub use explain::{Explainer, ExplainerWorkspace};
-pub use export::{ExportFormat, Exported, ExportedFeature};
+pub use export::{ExportFormat, Exported, ExportedFeature, ExportedTable};
 pub use import::Imported;
 pub use model::{Combiner, Curve, Link, Member, Model, Table};
 pub use predict::{Predictor, Workspace};

@@ -131,6 +131,14 @@ impl Member {
         }
     }
 
+    /// The feature that SHAP credits: the column of a table over one column, else the feature.
+    pub(crate) fn player_of(&self, feature: u32, column_count: usize) -> u32 {
+        match self.columns_of(&feature, column_count) {
+            [column] => *column,
+            _ => feature,
+        }
+    }
+
     /// A feature's value for a row with one value for each schema column.
     pub fn feature_value(&self, feature: u32, row: &[f64]) -> f64 {
         match (feature as usize).checked_sub(row.len()) {

@@ -12,7 +12,7 @@ use outgrow_runtime::{Error, Result};
 use crate::columns::{Batch, UsedColumns};
 use crate::model::allocation;
 use crate::simd::Simd;
-use crate::{ColumnValues, Member, Model, Tree};
+use crate::{ColumnValues, Model, Tree};
 use quadrature::Point;
 use shapley::{AddCredits, Edge, LANES, Lanes, Path};
 
@@ -78,7 +78,7 @@ impl Explainer {
         }
         let (mut parts, mut bases) = (Vec::new(), vec![0.0; model.score_count()]);
         for (index, (member, share)) in model.members.iter().zip(model.shares()).enumerate() {
-            for (part, base) in parts_of(member, index, share).into_iter().zip(&member.base_scores)
+            for (part, base) in parts_of(&model, index, share).into_iter().zip(&member.base_scores)
             {
                 bases[part.score] +=
                     share * (base + part.trees.iter().map(|route| route.mean).sum::<f64>());
@@ -144,8 +144,8 @@ impl Explainer {
     /// [`Predictor::predict`](crate::Predictor::predict).
     ///
     /// `out` gets `[row][score][schema column]`, with the base after the last column. The base
-    /// includes the row's offset, so each score is the sum of its values. A table's value is
-    /// divided evenly among its columns.
+    /// includes the row's offset, so each score is the sum of its values. A table over one
+    /// column counts as that column. The value of any other is divided evenly among its columns.
     ///
     /// # Panics
     /// If there are too few or too many columns, or a slice is too short for `rows`.
@@ -215,16 +215,19 @@ impl Explainer {
 }
 
 /// One part for each of the member's scores.
-fn parts_of(member: &Member, index: usize, share: f64) -> Vec<Part> {
+fn parts_of(model: &Model, index: usize, share: f64) -> Vec<Part> {
+    let member = &model.members[index];
     let part = |score| Part { member: index, score, share, ..Part::default() };
     let mut parts: Vec<Part> = (0..member.base_scores.len()).map(part).collect();
     let mut places = HashMap::new();
     for (index, tree) in member.trees.iter().enumerate() {
         let part = &mut parts[tree.output as usize];
         let route = route(tree, index, |feature| {
-            *places.entry((tree.output, feature)).or_insert_with(|| {
-                part.features.push(feature);
-                part.features.len() as u32 - 1
+            [feature, member.player_of(feature, model.schema.columns.len())].map(|feature| {
+                *places.entry((tree.output, feature)).or_insert_with(|| {
+                    part.features.push(feature);
+                    part.features.len() as u32 - 1
+                })
             })
         });
         part.trees.push(route);
@@ -232,7 +235,8 @@ fn parts_of(member: &Member, index: usize, share: f64) -> Vec<Part> {
     parts
 }
 
-fn route(tree: &Tree, index: usize, mut place_of: impl FnMut(u32) -> u32) -> Route {
+/// `places_of` gives a feature's [`Edge::place`] and [`Edge::player`].
+fn route(tree: &Tree, index: usize, mut places_of: impl FnMut(u32) -> [u32; 2]) -> Route {
     let mut route = Route {
         tree: index,
         edges: Vec::with_capacity(tree.nodes.len() - 1),
@@ -246,11 +250,11 @@ fn route(tree: &Tree, index: usize, mut place_of: impl FnMut(u32) -> u32) -> Rou
         if let Some(edge) = edge {
             for left in path.drain(edge.level as usize - 1..).rev() {
                 match left.earlier {
-                    0 => last_levels.remove(&left.place),
-                    earlier => last_levels.insert(left.place, earlier),
+                    0 => last_levels.remove(&left.player),
+                    earlier => last_levels.insert(left.player, earlier),
                 };
             }
-            last_levels.insert(edge.place, edge.level);
+            last_levels.insert(edge.player, edge.level);
             route.points = route.points.max(last_levels.len().div_ceil(2));
             path.push(edge);
             route.edges.push(edge);
@@ -261,14 +265,16 @@ fn route(tree: &Tree, index: usize, mut place_of: impl FnMut(u32) -> u32) -> Rou
             route.mean += reach * f64::from(node.value);
             continue;
         };
-        let (place, level) = (place_of(split.feature), path.len() as u32 + 1);
-        let earlier = last_levels.get(&place).copied().unwrap_or(0);
+        let ([place, player], level) = (places_of(split.feature), path.len() as u32 + 1);
+        let earlier = last_levels.get(&player).copied().unwrap_or(0);
         let cover = |child: u32| tree.nodes[child as usize].cover;
         let mean_cover = cover(split.left).midpoint(cover(split.left + 1));
         for child in [split.left + 1, split.left] {
             let share = if mean_cover > 0.0 { cover(child) / mean_cover / 2.0 } else { 0.5 };
-            pending
-                .push((Some(Edge { parent, child, level, earlier, place, share }), reach * share));
+            pending.push((
+                Some(Edge { parent, child, level, earlier, place, player, share }),
+                reach * share,
+            ));
         }
     }
     route

@@ -35,10 +35,12 @@ pub struct Edge {
     pub child: u32,
     /// The depth of the child.
     pub level: u32,
-    /// The level of the last edge above on the same feature, or 0.
+    /// The level of the last edge above with the same `player`, or 0.
     pub earlier: u32,
-    /// The feature's place among the values and credits.
+    /// The place of the tested feature among the values.
     pub place: u32,
+    /// The place of the feature that gets the credit.
+    pub player: u32,
     /// The child's share of its parent's training rows.
     pub share: f64,
 }
@@ -46,7 +48,7 @@ pub struct Edge {
 /// An edge on the path to the current node.
 #[derive(Debug, Clone, Copy, Default)]
 struct Step {
-    place: usize,
+    player: usize,
     z: f64,
     earlier_z: f64,
 }
@@ -119,7 +121,7 @@ impl AddCredits<'_> {
         let Path { steps, standings, products, sums, terms } = &mut *self.path;
         let earlier_z = steps[edge.earlier as usize].z;
         let z = earlier_z * edge.share;
-        steps[level] = Step { place, z, earlier_z };
+        steps[level] = Step { player: edge.player as usize, z, earlier_z };
 
         let (above, standings) = standings.split_at_mut(level * vectors);
         let standings = &mut standings[..vectors];
@@ -163,7 +165,7 @@ impl AddCredits<'_> {
     #[inline(always)]
     fn ascend(&mut self, level: usize) {
         let Path { steps, standings, sums, terms, .. } = &mut *self.path;
-        let (Step { place, z, earlier_z }, vectors) = (steps[level], self.vectors);
+        let (Step { player, z, earlier_z }, vectors) = (steps[level], self.vectors);
         let terms = &mut terms[..self.points.len()];
         for (term, Point { at, weight }) in terms.iter_mut().zip(self.points) {
             let earlier = (1.0 - earlier_z) / (earlier_z + (1.0 - earlier_z) * at);
@@ -172,7 +174,7 @@ impl AddCredits<'_> {
         }
         let (count, width) = (terms.len(), vectors * terms.len());
         let (parents, sums) = sums[(level - 1) * width..][..2 * width].split_at_mut(width);
-        let credits = &mut self.credits[place * vectors..][..vectors];
+        let credits = &mut self.credits[player * vectors..][..vectors];
         for (vector, (credit, standing)) in
             credits.iter_mut().zip(&standings[level * vectors..]).enumerate()
         {

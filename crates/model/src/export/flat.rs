@@ -43,8 +43,8 @@ pub struct Forest<'a> {
 }
 
 impl<'a> Forest<'a> {
-    /// Without `keep_tables`, every table in use must have one column, and becomes sets.
-    pub fn new(model: &'a Model, keep_tables: bool) -> Self {
+    /// Without `keep_all_tables`, the splits on a table over one column become sets.
+    pub fn new(model: &'a Model, keep_all_tables: bool) -> Self {
         let (mut trees, mut tables) = (vec![Vec::new(); model.score_count()], Vec::new());
         for (index, member) in
             model.members.iter().enumerate().filter(|(_, member)| member.weight > 0.0)
@@ -52,10 +52,12 @@ impl<'a> Forest<'a> {
             let mut is_used = vec![false; model.schema.columns.len() + member.tables.len()];
             for tree in &member.trees {
                 trees[tree.output as usize].push((index, tree));
-                tree.splits().for_each(|split| is_used[split.feature as usize] = keep_tables);
+                tree.splits().for_each(|split| is_used[split.feature as usize] = true);
             }
             let used = is_used[model.schema.columns.len()..].iter().enumerate();
-            tables.extend(used.filter(|(_, used)| **used).map(|(table, _)| (index, table)));
+            let used = used.filter(|(_, used)| **used).map(|(table, _)| table);
+            let kept = used.filter(|at| keep_all_tables || member.tables[*at].columns.len() > 1);
+            tables.extend(kept.map(|table| (index, table)));
         }
         let rounds = trees.iter().map(Vec::len).fold(1, usize::max);
         Self { model, rounds, tables, shares: model.shares(), trees }
@@ -115,7 +117,10 @@ impl<'a> Forest<'a> {
         match (feature.checked_sub(columns.len()), &split.rule) {
             (Some(table), rule) => match (self.tables.binary_search(&(member, table)), rule) {
                 (Ok(place), Rule::AtMost(limit)) => {
-                    branch(columns.len() + place, Test::AtMost(*limit), split.missing_left)
+                    // A table holds singles, so this limit divides them exactly in any precision.
+                    let near = *limit as f32;
+                    let limit = if f64::from(near) > *limit { near.next_down() } else { near };
+                    branch(columns.len() + place, Test::AtMost(limit.into()), split.missing_left)
                 }
                 _ => {
                     let table = &self.model.members[member].tables[table];

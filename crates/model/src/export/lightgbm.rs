@@ -3,16 +3,12 @@
 use std::fmt::Debug;
 use std::io::{self, Write};
 
-use super::ExportedFeature;
 use super::flat::{FlatNode, Forest, Test, or_spare_code};
+use super::{Exported, ExportedFeature};
 use crate::Link;
 use crate::import::lightgbm::{CATEGORICAL, DEFAULT_LEFT, MISSING_IS_NAN};
 
-pub fn write(
-    forest: &Forest<'_>,
-    features: &[ExportedFeature<'_>],
-    out: &mut impl Write,
-) -> io::Result<()> {
+pub fn write(forest: &Forest<'_>, exported: &Exported<'_>, out: &mut impl Write) -> io::Result<()> {
     let scores = forest.model.score_count();
     let objective = match forest.model.link {
         Link::Identity => "regression".to_owned(),
@@ -20,13 +16,13 @@ pub fn write(
         Link::Logit => "binary sigmoid:1".to_owned(),
         Link::Softmax => format!("multiclass num_class:{scores}"),
     };
-    let names: Vec<&str> = features.iter().map(|feature| &*feature.name).collect();
+    let names: Vec<&str> = exported.inputs().map(|(name, _)| name).collect();
     writeln!(out, "tree\nversion=v4\nnum_class={scores}\nnum_tree_per_iteration={scores}")?;
     writeln!(out, "label_index=0\nmax_feature_idx={}\nobjective={objective}", names.len() - 1)?;
     write!(out, "feature_names={}\nfeature_infos=", names.join(" "))?;
-    for (index, feature) in features.iter().enumerate() {
+    for (index, (_, unseen)) in exported.inputs().enumerate() {
         out.write_all(if index == 0 { b"" } else { b" " })?;
-        match feature.unseen {
+        match unseen {
             // The range of a numeric feature is not known, and prediction does not use it.
             None => write!(out, "none")?,
             Some(unseen) => {
@@ -38,7 +34,7 @@ pub fn write(
     write!(out, "\n\n")?;
     for (index, (_, nodes)) in forest.trees().enumerate() {
         writeln!(out, "Tree={index}")?;
-        write_tree(&nodes, features, out)?;
+        write_tree(&nodes, &exported.features, out)?;
     }
     writeln!(out, "end of trees\n\npandas_categorical:null")
 }

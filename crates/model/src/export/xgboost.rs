@@ -5,22 +5,15 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::ExportedFeature;
+use super::Exported;
 use super::flat::{FlatNode, Forest, Test};
 use crate::Link;
 
-pub fn write(
-    forest: &Forest<'_>,
-    features: &[ExportedFeature<'_>],
-    out: &mut impl Write,
-) -> io::Result<()> {
+pub fn write(forest: &Forest<'_>, exported: &Exported<'_>, out: &mut impl Write) -> io::Result<()> {
+    let (names, types): (Vec<&str>, Vec<&str>) =
+        exported.inputs().map(|(name, unseen)| (name, unseen.map_or("float", |_| "c"))).unzip();
     let scores = forest.model.score_count();
-    let (tree_count, feature_count) = (forest.rounds * scores, features.len().to_string());
-    let names: Vec<&str> = features.iter().map(|feature| &*feature.name).collect();
-    let types: Vec<&str> = features
-        .iter()
-        .map(|feature| if feature.unseen.is_some() { "c" } else { "float" })
-        .collect();
+    let (tree_count, feature_count) = (forest.rounds * scores, names.len().to_string());
     // The base is in the first trees, so `base_score` is whatever gives a margin of 0. A
     // `base_margin` replaces it, and then works as an offset.
     let (objective, base_score) = objective(forest.model.link, scores);
@@ -103,8 +96,9 @@ fn tree(nodes: &[FlatNode<'_>], id: usize, feature_count: &str) -> TreeRecord {
             record.parents.extend([place as i64; 2]);
             default_left = branch.missing_left != is_set;
             condition = match &branch.test {
-                // Rounding keeps order, so whatever is at most the limit stays at most its rounding.
-                Test::AtMost(limit) => finite((*limit as f32).next_up().into()),
+                // Rounding keeps order, so whatever is at most the limit stays at most its
+                // rounding. A limit halfway between two singles divides them, so it rounds down.
+                Test::AtMost(limit) => finite((limit.next_down() as f32).next_up().into()),
                 Test::OneOf(codes) => {
                     record.categories_nodes.push(place);
                     record.categories_segments.push(record.categories.len());

@@ -55,6 +55,14 @@ pub struct Workspace {
     scores: Vec<f64>,
 }
 
+#[cfg(test)]
+impl Workspace {
+    pub(crate) fn heap_bytes(&self) -> u64 {
+        let words = self.slots.capacity() + self.sums.capacity() + 2 * self.scores.capacity();
+        (4 * words + size_of::<Mask>() * self.masks.capacity()) as u64
+    }
+}
+
 impl Predictor {
     /// Validates the model and lays it out.
     pub fn new(model: Arc<Model>) -> Result<Predictor> {

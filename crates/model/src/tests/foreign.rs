@@ -1,0 +1,92 @@
+//! Exports read back by the importers. The Python tests put both before the real runtimes.
+
+use std::fs;
+
+use outgrow_schema::{Kind, UNSEEN};
+
+use super::file::{exercise, mutated};
+use super::random::{Random, Shape, assert_near, predictions, rows};
+use crate::import::from_bytes;
+use crate::{Combiner, ExportFormat, Exported, Model};
+
+const READABLE: [ExportFormat; 2] = [ExportFormat::Xgboost, ExportFormat::Lightgbm];
+
+fn export(model: &Model, format: ExportFormat) -> (Exported<'_>, Vec<u8>) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("exported");
+    (model.export(format, &path).unwrap(), fs::read(&path).unwrap())
+}
+
+/// A row as the export's description says to pass it, and as the imported model then reads it.
+fn inputs(row: &[f64], exported: &Exported<'_>, imported: &Model) -> Vec<f64> {
+    let columns = row.iter().zip(&exported.features).map(|(value, feature)| match feature.unseen {
+        Some(unseen) if *value == UNSEEN => unseen.into(),
+        _ => *value,
+    });
+    let tables = exported.tables.iter().map(|table| table.entries.look_up(|at| row[at as usize]));
+    let values = columns.chain(tables.map(f64::from)).zip(&imported.schema.columns);
+    let read = values.map(|(value, column)| match column.kind {
+        Kind::Category if !value.is_nan() => {
+            column.categories.code(&value.to_string()).map_or(UNSEEN, f64::from)
+        }
+        _ => value,
+    });
+    read.collect()
+}
+
+#[test]
+fn an_export_is_imported_as_a_model_that_predicts_alike() {
+    for seed in 0..40 {
+        let mut random = Random(seed);
+        let model = Shape::additive(&mut random).model(&mut random);
+        for format in READABLE {
+            let (exported, bytes) = export(&model, format);
+            let imported = from_bytes(bytes).unwrap().model;
+            for mut row in rows(&model, 60, &mut random) {
+                if format == ExportFormat::Xgboost {
+                    // It takes only finite singles, and cannot tell them from nearby thresholds.
+                    let numbers = row.iter_mut().zip(&exported.features);
+                    for (value, _) in
+                        numbers.filter(|(value, of)| of.unseen.is_none() && !value.is_nan())
+                    {
+                        *value =
+                            (value.clamp(-9.0, 9.0) + random.pick(&[-1e-4, 1e-4])) as f32 as f64;
+                    }
+                }
+                let found = predictions(&imported, &inputs(&row, &exported, &imported), 0.0);
+                assert_near(&found, &predictions(&model, &row, 0.0), 1e-5);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_damaged_foreign_file_is_refused_or_safe() {
+    let mut accepted = 0;
+    for seed in 0..8 {
+        let mut random = Random(seed);
+        let shape =
+            Shape { trees: 2, depth: 2, categories: vec![2, 5], ..Shape::additive(&mut random) };
+        let model = shape.model(&mut random);
+        for format in READABLE {
+            let (_, bytes) = export(&model, format);
+            for _ in 0..300 {
+                if let Ok(imported) = from_bytes(mutated(&bytes, &mut random)) {
+                    exercise(imported.model, &mut random);
+                    accepted += 1;
+                }
+            }
+        }
+    }
+    assert!((500..4500).contains(&accepted), "{accepted}");
+}
+
+#[test]
+fn a_model_that_is_no_sum_of_trees_is_refused_and_writes_nothing() {
+    let mut random = Random(0);
+    let shape = Shape { members: 2, combiner: Combiner::Median, ..Shape::any(&mut random) };
+    let (model, folder) = (shape.model(&mut random), tempfile::tempdir().unwrap());
+    let refusal = model.export(ExportFormat::Onnx, &folder.path().join("out")).unwrap_err();
+    assert!(refusal.to_string().contains("combined by median"));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}
