@@ -48,7 +48,14 @@ fn model() -> Model {
         curves: Vec::new(),
     };
     Model {
-        schema: Arc::new(Schema { columns, label, weight: None, group: None, offset: None }),
+        schema: Arc::new(Schema {
+            columns,
+            label,
+            weight: None,
+            group: None,
+            offset: None,
+            lookups: Vec::new(),
+        }),
         objective: "binary".into(),
         link: Link::Logit,
         combiner: Combiner::Scores,

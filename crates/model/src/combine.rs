@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use outgrow_runtime::{Error, Result};
-use outgrow_schema::{Column, Dictionary, Kind, Schema, UNSEEN};
+use outgrow_schema::{Dictionary, Kind, Schema, UNSEEN};
 
 use crate::{Combiner, Link, Member, Model, Rule, Table, Tree};
 
@@ -58,6 +58,15 @@ fn admit(joined: &mut Model, model: &Model) -> Result<Moves, String> {
     if joined.schema.weight != model.schema.weight {
         Arc::make_mut(&mut joined.schema).weight = None;
     }
+    for lookup in &model.schema.lookups {
+        match joined.schema.lookups.iter().find(|known| known.key == lookup.key) {
+            None => Arc::make_mut(&mut joined.schema).lookups.push(lookup.clone()),
+            Some(known) if known == lookup => {}
+            Some(_) => {
+                return Err(format!("an earlier model has another lookup on {:?}", lookup.key));
+            }
+        }
+    }
     for column in &model.schema.columns {
         let place = names.insert(&column.name);
         if place as usize == joined.schema.columns.len() {
@@ -76,18 +85,10 @@ fn admit(joined: &mut Model, model: &Model) -> Result<Moves, String> {
                 Arc::make_mut(&mut joined.schema).columns[place as usize].categories.insert(name)
             }));
         }
-        if without_categories(&joined.schema.columns[place as usize]) != without_categories(column)
-        {
-            return Err(format!("an earlier model reads the column {:?} differently", column.name));
-        }
         moves.columns.push(place);
         moves.codes.push((column.kind == Kind::Category).then_some(codes));
     }
     Ok(moves)
-}
-
-fn without_categories(column: &Column) -> Column {
-    Column { categories: Dictionary::default(), ..column.clone() }
 }
 
 /// Checks that both models predict the same thing, and finds each of `model`'s classes.

@@ -86,10 +86,11 @@ fn write_tree(
     let count = |node: &&FlatNode<'_>| {
         (if fit { node.cover } else { node.cover / most * 1e9 }).round() as i32
     };
+    let gain = |gain: f32| if gain > 0.0 { gain.min(f32::MAX) } else { 0.0 };
 
     writeln!(out, "num_leaves={}\nnum_cat={}", leaves.len(), boundaries.len() - 1)?;
     line(out, "split_feature", branches().map(|branch| branch.feature))?;
-    line(out, "split_gain", branches().map(|branch| branch.gain.max(0.0).min(f32::MAX)))?;
+    line(out, "split_gain", branches().map(|branch| gain(branch.gain)))?;
     line(out, "threshold", thresholds)?;
     line(out, "decision_type", types)?;
     line(out, "left_child", children.iter().map(|pair| pair[0]))?;

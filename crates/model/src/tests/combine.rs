@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use outgrow_schema::{Kind, Schema, UNSEEN};
+use outgrow_schema::{Kind, Lookup, Schema, UNSEEN};
 
 use super::random::{Random, Shape, assert_near, predictions, rows};
 use crate::{Combiner, Link, Model};
@@ -63,6 +63,19 @@ fn members_predict_as_before_under_a_joined_schema() {
             assert_near(&predictions(&joined, &row, 0.0), &expected, 1e-12);
         }
     }
+}
+
+#[test]
+fn the_lookups_of_every_model_are_kept() {
+    let needing = |key: &str, width| {
+        let mut model = Shape::any(&mut Random(0)).model(&mut Random(0));
+        Arc::make_mut(&mut model.schema).lookups = vec![Lookup { key: key.to_owned(), width }];
+        model
+    };
+    let combine = |other| Model::combine(vec![needing("user", None), other], Combiner::Scores);
+    assert_eq!(combine(needing("user", None)).unwrap().schema.lookups.len(), 1);
+    assert_eq!(combine(needing("item", Some(4))).unwrap().schema.lookups.len(), 2);
+    assert!(combine(needing("user", Some(4))).unwrap_err().to_string().contains("another lookup"));
 }
 
 #[test]

@@ -107,6 +107,7 @@ impl Shape {
             weight: None,
             group: None,
             offset: None,
+            lookups: Vec::new(),
         };
         let mut model = Model {
             schema: Arc::new(schema),
