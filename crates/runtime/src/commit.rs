@@ -4,31 +4,55 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 
+use crate::scratch::{claim, reclaim};
 use crate::{IoContext, Result};
+
+const PREFIX: &str = ".outgrow-";
+const SUFFIX: &str = ".partial";
 
 /// A file that appears under its name whole, or not at all. Dropping it discards it.
 #[derive(Debug)]
 pub struct AtomicFile {
-    writer: BufWriter<NamedTempFile>,
+    name: TempPath,
+    /// Holds the lock that shows the partial file to be alive.
+    writer: BufWriter<File>,
     path: PathBuf,
 }
 
 impl AtomicFile {
-    /// Starts a file that will replace `path` on [`commit`](Self::commit).
+    /// Starts a file that will replace `path` on [`commit`](Self::commit), and removes the partial
+    /// files that killed runs left in its folder.
     pub fn create(path: &Path) -> Result<Self> {
         // Renaming over a link or a device would destroy it.
         let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        if fs::metadata(&path).is_ok_and(|found| !found.is_file()) {
+        let replaced = fs::metadata(&path).ok();
+        if replaced.as_ref().is_some_and(|found| !found.is_file()) {
             return Err(io::Error::other("it is not a regular file")).cannot("write", &path);
         }
-        let temporary = tempfile::Builder::new()
-            .prefix(".outgrow-")
-            .suffix(".partial")
-            .make_in(folder_of(&path), |name| File::create_new(name))
-            .cannot("write", &path)?;
-        Ok(Self { writer: BufWriter::with_capacity(1 << 16, temporary), path })
+        reclaim(folder_of(&path), Self::is_partial);
+        let temporary = loop {
+            let temporary = tempfile::Builder::new()
+                .prefix(PREFIX)
+                .suffix(SUFFIX)
+                .make_in(folder_of(&path), |name| File::create_new(name))
+                .cannot("write", &path)?;
+            if claim(temporary.as_file(), temporary.path()) {
+                break temporary;
+            }
+        };
+        let (file, name) = temporary.into_parts();
+        if let Some(replaced) = replaced {
+            // A private file stays private, on the file systems that have permissions.
+            let _ = file.set_permissions(replaced.permissions());
+        }
+        Ok(Self { name, writer: BufWriter::with_capacity(1 << 16, file), path })
+    }
+
+    /// Whether `name` is that of a file that has not been committed.
+    pub fn is_partial(name: &str) -> bool {
+        name.starts_with(PREFIX) && name.ends_with(SUFFIX)
     }
 
     /// The final name.
@@ -38,10 +62,9 @@ impl AtomicFile {
 
     /// Makes the contents durable and gives them their final name.
     pub fn commit(self) -> Result<()> {
-        let Self { writer, path } = self;
-        let temporary = writer.into_inner().map_err(|e| e.into_error()).cannot("write", &path)?;
-        temporary.as_file().sync_all().cannot("write", &path)?;
-        let mut name = temporary.into_temp_path();
+        let Self { mut name, writer, path } = self;
+        let file = writer.into_inner().map_err(|e| e.into_error()).cannot("write", &path)?;
+        file.sync_all().cannot("write", &path)?;
         rename_durably(&name, &path)?;
         name.disable_cleanup(true);
         Ok(())
@@ -61,7 +84,19 @@ impl Write for AtomicFile {
 /// Renames a file or folder whose contents are already synced, and syncs the new name.
 pub fn rename_durably(from: &Path, to: &Path) -> Result<()> {
     fs::rename(from, to).cannot("write", to)?;
-    File::open(folder_of(to)).and_then(|folder| folder.sync_all()).cannot("write", to)
+    sync_folder(folder_of(to)).cannot("write", to)
+}
+
+/// Makes the names in `folder` durable, where the file system has a way to.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        // Some network file systems cannot sync a folder, and a drop box cannot be opened.
+        Err(cause) if matches!(cause.kind(), InvalidInput | Unsupported | PermissionDenied) => {
+            Ok(())
+        }
+        outcome => outcome,
+    }
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -88,6 +123,25 @@ mod tests {
             assert_eq!(fs::read_to_string(&path).unwrap(), expected);
             assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
         }
+    }
+
+    #[test]
+    fn a_dead_partial_file_is_reclaimed_and_a_live_one_is_left() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, dead) = (folder.path().join("out"), folder.path().join(".outgrow-x.partial"));
+        let live = AtomicFile::create(&path).unwrap();
+        fs::write(&dead, "half").unwrap();
+        AtomicFile::create(&path).unwrap().commit().unwrap();
+        assert!(!dead.exists());
+        live.commit().unwrap();
+    }
+
+    #[test]
+    fn a_private_file_stays_private() {
+        use std::os::unix::fs::PermissionsExt;
+        let old = tempfile::NamedTempFile::new().unwrap();
+        AtomicFile::create(old.path()).unwrap().commit().unwrap();
+        assert_eq!(fs::metadata(old.path()).unwrap().permissions().mode() & 0o777, 0o600);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::{
     Budget, Error, ErrorKind, Event, IoContext, KIB, MIB, Observer, Phase, Reservation, Result,
-    ScratchDir, machine,
+    ScratchDir, disk, machine,
 };
 
 /// The program's own code, its libraries and small allocations.
@@ -113,6 +113,7 @@ impl Job {
         let wanted = match options.threads {
             Some(0) => return Err(Error::usage("--threads must be at least 1")),
             Some(threads) => threads,
+            // This follows the CPU affinity and the container's quota.
             None => std::thread::available_parallelism().map_or(1, usize::from),
         };
         let affordable = limit.saturating_sub(2 * FIXED_OVERHEAD) / MEMORY_PER_THREAD;
@@ -252,7 +253,7 @@ impl Job {
     }
 
     fn warn_of_scratch_in_memory(&self) {
-        if machine::is_memory_backed(self.scratch_path()) {
+        if disk::is_memory_backed(self.scratch_path()) {
             self.warn(&format!(
                 "the scratch folder {} is held in memory, outside the budget; \
                  name a folder on a disk with --scratch",
@@ -266,8 +267,8 @@ impl Job {
 fn default_scratch() -> PathBuf {
     let (usual, on_disk) = (std::env::temp_dir(), Path::new("/var/tmp"));
     let better = std::env::var_os("TMPDIR").is_none()
-        && machine::is_memory_backed(&usual)
-        && !machine::is_memory_backed(on_disk)
+        && disk::is_memory_backed(&usual)
+        && !disk::is_memory_backed(on_disk)
         && tempfile::tempfile_in(on_disk).is_ok();
     if better { on_disk.to_owned() } else { usual }
 }

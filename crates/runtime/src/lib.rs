@@ -3,6 +3,7 @@
 
 mod budget;
 mod commit;
+mod disk;
 mod error;
 pub mod hash;
 mod job;
@@ -13,7 +14,8 @@ mod size;
 mod sum;
 
 pub use budget::{Budget, Reservation};
-pub use commit::{AtomicFile, rename_durably};
+pub use commit::{AtomicFile, rename_durably, sync_folder};
+pub use disk::require_disk_space;
 pub use error::{Error, ErrorKind, IoContext, Result, did_you_mean};
 pub use job::{Cancel, Job, JobOptions, PhaseTime, Usage};
 pub use machine::{peak_resident_bytes, release_freed_memory, resident_bytes};

@@ -1,4 +1,4 @@
-//! What the operating system says about memory. The unsafe code here is two C calls.
+//! What the operating system says about memory. The unsafe code here is one C call.
 
 use std::fs;
 use std::path::Path;
@@ -25,25 +25,6 @@ pub fn release_freed_memory() {
     }
 }
 
-/// Whether files in `folder` are held in memory rather than on a disk.
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-pub(crate) fn is_memory_backed(folder: &Path) -> bool {
-    use std::os::fd::AsRawFd;
-    let Ok(folder) = fs::File::open(folder) else { return false };
-    let mut status = std::mem::MaybeUninit::<libc::statfs>::uninit();
-    // SAFETY: the descriptor is open, and `status` is read only after the call has filled it.
-    unsafe {
-        libc::fstatfs(folder.as_raw_fd(), status.as_mut_ptr()) == 0
-            && status.assume_init().f_type as u32 == libc::TMPFS_MAGIC as u32
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn is_memory_backed(_folder: &Path) -> bool {
-    false
-}
-
 /// Half of the machine's memory or of the container's limit, leaving the rest to the page cache.
 pub(crate) fn default_budget() -> u64 {
     usable_memory(Path::new("/")).map_or(GIB, |bytes| bytes / 2)
@@ -55,7 +36,9 @@ fn usable_memory(root: &Path) -> Option<u64> {
     for line in read(Path::new("proc/self/cgroup")).lines() {
         let (mount, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
             [_, "", group] => ("sys/fs/cgroup", "memory.max", group),
-            [_, "memory", group] => ("sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
+            [_, controllers, group] if controllers.split(',').any(|name| name == "memory") => {
+                ("sys/fs/cgroup/memory", "memory.limit_in_bytes", group)
+            }
             _ => continue,
         };
         for level in Path::new(group.trim_start_matches('/')).ancestors() {
@@ -88,5 +71,8 @@ mod tests {
         assert_eq!(usable_memory(root.path()), Some(GIB));
         write("sys/fs/cgroup/pod/memory.max", "5000\n");
         assert_eq!(usable_memory(root.path()), Some(5000));
+        write("proc/self/cgroup", "5:cpu:/\n4:blkio,memory:/docker/job\n");
+        write("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000\n");
+        assert_eq!(usable_memory(root.path()), Some(7000));
     }
 }

@@ -1,4 +1,5 @@
-//! Named scratch folders, each locked by its owner so that a dead run's can be reclaimed.
+//! Temporary files and folders that have names. Each is locked by its owner, so that what a dead
+//! run left behind can be told from what a live one is using.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -19,16 +20,18 @@ pub struct ScratchDir {
 impl ScratchDir {
     /// Makes a folder inside `parent`, first removing those whose owners are gone.
     pub fn create_in(parent: &Path) -> Result<Self> {
-        reclaim(parent);
+        reclaim(parent, |name| name.starts_with(PREFIX));
         loop {
             let folder = tempfile::Builder::new()
                 .prefix(PREFIX)
                 .tempdir_in(parent)
                 .cannot("make a scratch folder in", parent)?;
-            let lock = File::open(folder.path()).and_then(|lock| lock.lock().map(|()| lock));
-            // Another run may have reclaimed the folder before it was locked.
-            if folder.path().exists() {
-                return Ok(Self { _lock: lock.cannot("lock", folder.path())?, folder });
+            match File::open(folder.path()) {
+                Ok(lock) if claim(&lock, folder.path()) => return Ok(Self { folder, _lock: lock }),
+                Err(cause) if folder.path().exists() => {
+                    return Err(cause).cannot("lock", folder.path());
+                }
+                _ => {}
             }
         }
     }
@@ -39,15 +42,25 @@ impl ScratchDir {
     }
 }
 
-/// Best effort: leftovers of another user cannot be removed, and do not stop this run.
-fn reclaim(parent: &Path) {
+/// Locks what was just made at `path`. It is false if another run has reclaimed it already.
+pub(crate) fn claim(file: &File, path: &Path) -> bool {
+    // Where the file system has no locks, nobody can take one to reclaim it either.
+    let _ = file.lock();
+    path.exists()
+}
+
+/// Removes the unlocked entries of `parent` that `is_ours` accepts. Best effort: the leftovers of
+/// another user cannot be removed, and do not stop this run.
+pub(crate) fn reclaim(parent: &Path, is_ours: impl Fn(&str) -> bool) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(PREFIX)
-            && entry.file_type().is_ok_and(|kind| kind.is_dir())
+        if is_ours(&entry.file_name().to_string_lossy())
+            && let Ok(kind) = entry.file_type()
+            && (kind.is_dir() || kind.is_file())
             && let Ok(lock) = File::open(entry.path())
             && lock.try_lock().is_ok()
         {
-            let _ = fs::remove_dir_all(entry.path());
+            let remove = if kind.is_dir() { fs::remove_dir_all } else { fs::remove_file };
+            let _ = remove(entry.path());
         }
     }
 }

@@ -4,11 +4,14 @@ use std::ops::Range;
 
 /// One bin in this many is kept back from the even split, to resolve the two tails.
 const TAIL_SHARE: usize = 32;
+/// A gap is kept as a cut if it is this many times as wide as a bin beside it.
+const WIDE_GAP: f64 = 2.0;
 
 /// The cuts that divide `sorted_sample` into at most `bins` bins. NaN is ignored.
 ///
 /// While there are enough bins, each value has its own. Otherwise heavy values have their own,
-/// the rest share bins of equal weight, and the remaining bins halve the two tails.
+/// no bin spans a wide gap, the rest share bins of equal weight, and the remaining bins halve
+/// the two tails.
 pub fn choose_cuts(sorted_sample: &[f64], bins: usize) -> Vec<f64> {
     let mut tally = Tally::default();
     sorted_sample.iter().filter(|value| !value.is_nan()).for_each(|value| tally.push(*value, 1));
@@ -85,7 +88,8 @@ impl Tally {
     /// The index of the first value of every bin but the first. There are more values than bins.
     fn bin_starts(&self, bins: usize) -> Vec<usize> {
         let even_bins = bins - bins / TAIL_SHARE;
-        let edges = self.edges_of_heavy_values(even_bins);
+        let gaps = self.wide_gaps(bins / TAIL_SHARE, (self.values.len() / bins).max(16));
+        let edges = self.edges_of_heavy_values(gaps, even_bins);
         let spans: Vec<Range<usize>> = edges.windows(2).map(|pair| pair[0]..pair[1]).collect();
         let mut shares = vec![1; spans.len()];
         for _ in spans.len()..even_bins {
@@ -115,8 +119,25 @@ impl Tally {
         edges[1..edges.len() - 1].to_vec()
     }
 
-    /// Both ends, and both sides of each value that would fill a bin alone.
-    fn edges_of_heavy_values(&self, bins: usize) -> Vec<usize> {
+    /// Up to `most` places where a gap dwarfs the `reach` values on one side of it, as beside a
+    /// rare sentinel or between two clusters.
+    fn wide_gaps(&self, most: usize, reach: usize) -> Vec<usize> {
+        let (values, mut gaps) = (&self.values, Vec::new());
+        for start in 1..values.len() {
+            let (low, high) = (values[start - 1], values[start]);
+            let below = start.checked_sub(reach + 1).map_or(f64::INFINITY, |far| low - values[far]);
+            let above = values.get(start + reach).map_or(f64::INFINITY, |far| far - high);
+            let beside = if below < above { below } else { above };
+            if high - low > WIDE_GAP * beside {
+                gaps.push(((high - low) / beside, start));
+            }
+        }
+        gaps.sort_by(|a, b| b.0.total_cmp(&a.0));
+        gaps.into_iter().take(most).map(|(_, start)| start).collect()
+    }
+
+    /// Adds both ends, and both sides of each value that would fill a bin alone.
+    fn edges_of_heavy_values(&self, mut edges: Vec<usize>, bins: usize) -> Vec<usize> {
         let count = |index: usize| self.weight_of(&(index..index + 1));
         let mut repeated: Vec<usize> = (0..self.values.len()).filter(|at| count(*at) > 1).collect();
         let heaviest_first = |index: &usize| (std::cmp::Reverse(count(*index)), *index);
@@ -125,7 +146,8 @@ impl Tally {
             repeated.truncate(bins);
         }
         repeated.sort_unstable_by_key(heaviest_first);
-        let (mut edges, mut light_weight) = (vec![0, self.values.len()], self.weight());
+        edges.extend([0, self.values.len()]);
+        let mut light_weight = self.weight();
         for (taken, index) in repeated.into_iter().enumerate() {
             let sides: Vec<usize> =
                 [index, index + 1].into_iter().filter(|side| !edges.contains(side)).collect();
@@ -205,6 +227,16 @@ mod tests {
         let rows = rows_per_bin(&values, 255);
         assert_eq!((rows.len(), rows[0]), (255, 99_001));
         assert!(rows[1..].iter().all(|rows| *rows <= 5));
+    }
+
+    #[test]
+    fn no_bin_spans_a_wide_gap() {
+        let cluster = |from: f64, rows| (0..rows).map(move |row| from + f64::from(row) / 1e5);
+        let values = [-9999.0, -999.0].into_iter().chain(cluster(0.0, 50_123));
+        let values: Vec<f64> = values.chain(cluster(3.0, 3)).chain(cluster(7.0, 70_000)).collect();
+        let rows = rows_per_bin(&values, 255);
+        let ends = Vec::from_iter((0..=255).map(|bins| rows[..bins].iter().sum::<usize>()));
+        assert!([2, 50_125, 50_128].iter().all(|end| ends.contains(end)), "{ends:?}");
     }
 
     #[test]

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use outgrow_runtime::{Error, IoContext, Job, Reservation, Result, release_freed_memory};
 use outgrow_schema::Kind;
 
-use crate::columns::Columns;
-use crate::disk::{MANIFEST, MAX_BINNED_CATEGORIES, Manifest, Segment, Source, holds_store};
+use crate::columns::{ColumnFile, Columns};
+use crate::disk::{MANIFEST, MAX_BINNED_CATEGORIES, Manifest, Source, holds_store, open_segment};
 use crate::{Binning, Feature, Grouping, Roles, Store};
 
 const PURPOSE: &str = "the store's dictionaries and cuts";
@@ -41,7 +41,10 @@ impl Store {
             drop(bytes);
             release_freed_memory();
             memory.resize(manifest.schema.heap_bytes(), PURPOSE)?;
-            let opened = Self::assemble(manifest, path, memory);
+            let open = |record| open_segment(path, record, &manifest.encodings);
+            let segments = manifest.segments.iter().map(open).collect::<Result<_>>();
+            let opened =
+                segments.and_then(|files| Self::assemble(manifest, files, Some(path), memory));
             // A writer may have replaced this version, and removed its files, in the meantime.
             if opened.is_ok() || !fs::metadata(&name).is_ok_and(|now| now.ino() != version.ino()) {
                 return opened;
@@ -50,17 +53,15 @@ impl Store {
         }
     }
 
-    /// Opens the segments of `manifest`. `memory` covers its schema, unless that is shared.
+    /// Joins `manifest` and its open segments. `memory` covers its schema, unless that is shared.
     pub(crate) fn assemble(
         manifest: Manifest,
-        folder: &Path,
+        segments: Vec<Arc<ColumnFile>>,
+        folder: Option<&Path>,
         mut memory: Reservation,
     ) -> Result<Self> {
         memory.resize(memory.bytes() + manifest.heap_bytes(), PURPOSE)?;
         let layout = manifest.layout();
-        let segments = manifest.segments.iter();
-        let segments = segments.map(|record| Segment::open(folder, record, &layout.encodings));
-        let segments = segments.collect::<Result<Vec<_>>>()?;
         let feature = |index: usize| {
             let column = &manifest.schema.columns[index];
             let binning = match column.kind {
@@ -75,7 +76,7 @@ impl Store {
         Ok(Self {
             schema: Arc::clone(&manifest.schema),
             features: (0..manifest.features.len()).map(feature).collect(),
-            columns: Columns::new(segments.iter().map(|part| Arc::clone(&part.columns)).collect()),
+            columns: Columns::new(segments.clone()),
             label: layout.label,
             labels: manifest.label.labels(),
             weight: layout.weight,
@@ -84,8 +85,7 @@ impl Store {
             content_hash: manifest.content_hash(),
             manifest,
             segments,
-            folder: folder.to_owned(),
-            scratch: None,
+            folder: folder.map(Path::to_owned),
             _memory: memory,
         })
     }
@@ -107,6 +107,6 @@ impl Store {
 
     /// Its folder, unless it is temporary.
     pub fn path(&self) -> Option<&Path> {
-        self.scratch.is_none().then_some(&self.folder)
+        self.folder.as_deref()
     }
 }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use outgrow_runtime::{Reservation, ScratchDir};
+use outgrow_runtime::Reservation;
 use outgrow_schema::Schema;
 
 use crate::Binning;
-use crate::columns::{ColumnId, Columns};
-use crate::disk::{Manifest, Segment};
+use crate::columns::{ColumnFile, ColumnId, Columns};
+use crate::disk::Manifest;
 
 /// One consistent version of a store, open for reading.
 #[derive(Debug)]
@@ -33,10 +33,9 @@ pub struct Store {
     /// A hash of the schema, the binning and every cell. Equal input gives an equal hash.
     pub content_hash: u64,
     pub(crate) manifest: Manifest,
-    pub(crate) segments: Vec<Segment>,
-    pub(crate) folder: PathBuf,
-    /// Removes the folder of a temporary store.
-    pub(crate) scratch: Option<ScratchDir>,
+    pub(crate) segments: Vec<Arc<ColumnFile>>,
+    /// A temporary store has none: its one file has no name, so no crash can leave it behind.
+    pub(crate) folder: Option<PathBuf>,
     /// Covers the schema, the cuts and the manifest.
     pub(crate) _memory: Reservation,
 }

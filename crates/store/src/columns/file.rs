@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::CHUNK_ROWS;
 
+/// Columns are padded to a multiple of this many rows.
+pub(crate) const ROW_ALIGNMENT: usize = 64;
+
 const _: () = assert!(cfg!(target_endian = "little"), "cells are mapped as little-endian");
 
 /// The type of a column's cells.
@@ -111,6 +114,19 @@ impl ColumnFile {
         Ok(cells)
     }
 
+    /// Reads one column of one chunk into the start of `buffer`. Returns its cells and padding.
+    pub(crate) fn read_padded<'a>(
+        &self,
+        chunk: usize,
+        column: usize,
+        buffer: &'a mut [u8],
+    ) -> Result<(&'a [u8], &'a [u8])> {
+        let span = self.span(chunk, column..column + 1);
+        let bytes = &mut buffer[..(span.end - span.start) as usize];
+        self.file.read_exact_at(bytes, span.start).cannot("read", &self.path)?;
+        Ok(bytes.split_at(self.chunk_rows[chunk] as usize * self.encodings[column].width()))
+    }
+
     pub(super) fn bytes_before(&self, chunk: usize) -> u64 {
         self.chunk_starts[chunk]
     }
@@ -124,7 +140,7 @@ impl ColumnFile {
 }
 
 pub(super) fn padded(rows: usize) -> u64 {
-    rows.next_multiple_of(64) as u64
+    rows.next_multiple_of(ROW_ALIGNMENT) as u64
 }
 
 pub(super) fn running_totals(terms: impl Iterator<Item = u64>) -> Vec<u64> {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use outgrow_runtime::Result;
 
+pub(crate) use file::ROW_ALIGNMENT;
 pub use file::{ColumnFile, Encoding};
 pub use reader::{Reader, Selection, Window};
 pub use writer::ColumnWriter;

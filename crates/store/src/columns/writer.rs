@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use outgrow_runtime::{IoContext, Job, Result};
+use outgrow_runtime::{IoContext, Job, Result, require_disk_space};
 
 use super::file::running_totals;
 use super::{ColumnFile, Columns, Encoding};
@@ -22,12 +22,17 @@ impl ColumnWriter {
     /// Starts a new file at `path`.
     pub fn create(path: &Path, chunk_rows: Vec<u32>, encodings: Vec<Encoding>) -> Result<Self> {
         let file = File::create_new(path).cannot("write", path)?;
-        Self::onto(ColumnFile::over(file, path, chunk_rows, encodings))
+        let target = ColumnFile::over(file, path, chunk_rows, encodings);
+        require_disk_space(path.parent().unwrap_or(path), target.bytes(), "the store")?;
+        Self::onto(target)
     }
 
     /// Starts an unnamed scratch file.
     pub fn scratch(chunk_rows: Vec<u32>, encodings: Vec<Encoding>, job: &Job) -> Result<Self> {
-        Self::onto(ColumnFile::over(job.scratch_file()?, job.scratch_path(), chunk_rows, encodings))
+        let target =
+            ColumnFile::over(job.scratch_file()?, job.scratch_path(), chunk_rows, encodings);
+        require_disk_space(job.scratch_path(), target.bytes(), "a scratch file")?;
+        Self::onto(target)
     }
 
     fn onto(target: ColumnFile) -> Result<Self> {

@@ -6,18 +6,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use outgrow_runtime::{Error, IoContext, Job, Result};
+use outgrow_runtime::{AtomicFile, Error, IoContext, Job, Result, sync_folder};
 
-use super::{MANIFEST, Manifest};
+use super::{MANIFEST, Manifest, SegmentRecord};
 
 /// The number in the name of a segment file.
 pub(super) fn segment_number(name: &str) -> Option<u64> {
     let digits = name.strip_prefix("segment-")?.strip_suffix(".outgrow")?;
     digits.parse::<u32>().ok().map(u64::from)
-}
-
-fn is_partial_manifest(name: &str) -> bool {
-    name.starts_with(".outgrow-") && name.ends_with(".partial")
 }
 
 fn names_in(folder: &Path) -> io::Result<Vec<String>> {
@@ -34,7 +30,7 @@ pub(crate) fn holds_store(folder: &Path) -> bool {
 /// The right to change a store. Dropping it before the commit removes what was written.
 pub(crate) struct Folder {
     path: PathBuf,
-    lock: File,
+    _lock: File,
     created: bool,
     last_number: u64,
     uncommitted: Vec<PathBuf>,
@@ -64,7 +60,12 @@ impl Folder {
             }
             let last_number = names.iter().filter_map(|name| segment_number(name)).max();
             let (path, last_number) = (path.to_owned(), last_number.unwrap_or(0));
-            return Ok(Self { path, lock, created, last_number, uncommitted: Vec::new() });
+            let folder = Self { path, _lock: lock, created, last_number, uncommitted: Vec::new() };
+            if !names.iter().any(|name| name == MANIFEST) {
+                // What a killed first ingest wrote may be the room that this one needs.
+                folder.sweep(&[]);
+            }
+            return Ok(folder);
         }
     }
 
@@ -83,11 +84,9 @@ impl Folder {
 
     /// Makes `manifest`, whose segments are synced, the store's version.
     pub fn commit(&mut self, manifest: &Manifest) -> Result<()> {
-        self.lock.sync_all().cannot("write", &self.path)?;
-        if self.created {
-            let parent = File::open(self.path.join(".."));
-            parent.and_then(|parent| parent.sync_all()).cannot("write", &self.path)?;
-        }
+        sync_folder(&self.path).cannot("write", &self.path)?;
+        // The folder itself may be new, made by this run or by one that was killed.
+        sync_folder(&self.path.join("..")).cannot("write", &self.path)?;
         let version = || fs::metadata(self.path.join(MANIFEST)).map(|found| found.ino()).ok();
         let before = version();
         let outcome = manifest.commit(&self.path);
@@ -95,14 +94,14 @@ impl Folder {
         if outcome.is_ok() || version() != before {
             self.uncommitted.clear();
         }
-        outcome.map(|()| self.sweep(manifest))
+        outcome.map(|()| self.sweep(&manifest.segments))
     }
 
     /// Removes the files of earlier versions and of killed writers. Open readers keep theirs.
-    pub fn sweep(&self, manifest: &Manifest) {
+    pub fn sweep(&self, kept: &[SegmentRecord]) {
         for name in names_in(&self.path).unwrap_or_default() {
-            let is_ours = segment_number(&name).is_some() || is_partial_manifest(&name);
-            if is_ours && !manifest.segments.iter().any(|segment| segment.file == name) {
+            let is_ours = segment_number(&name).is_some() || AtomicFile::is_partial(&name);
+            if is_ours && !kept.iter().any(|segment| segment.file == name) {
                 // What stays is only waste, and the next writer tries again.
                 let _ = fs::remove_file(self.path.join(name));
             }
@@ -122,7 +121,7 @@ impl Drop for Folder {
     }
 }
 
-pub(crate) fn segment_name(number: u64) -> String {
+fn segment_name(number: u64) -> String {
     format!("segment-{number:06}.outgrow")
 }
 

@@ -7,8 +7,8 @@ mod segment;
 mod source;
 mod verify;
 
-pub(crate) use folder::{Folder, holds_store, segment_name};
+pub(crate) use folder::{Folder, holds_store};
 pub(crate) use layout::{Layout, MAX_BINNED_CATEGORIES};
 pub(crate) use manifest::{FeatureRecord, LabelRecord, MANIFEST, Manifest, SegmentRecord, Summary};
-pub(crate) use segment::{Segment, SegmentWriter};
+pub(crate) use segment::{Segment, SegmentWriter, open_segment};
 pub(crate) use source::Source;

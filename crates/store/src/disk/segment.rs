@@ -1,45 +1,38 @@
 //! Segment files: writing one row by row, with checksums, and opening one.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use crc32fast::Hasher;
-use outgrow_runtime::{Error, ErrorKind, IoContext, Job, MIB, Reservation, Result, format_size};
+use outgrow_runtime::{Error, Job, Reservation, Result};
 use rayon::prelude::*;
 
 use super::SegmentRecord;
-use crate::columns::{ColumnFile, ColumnWriter, Encoding};
+use crate::columns::{ColumnFile, ColumnWriter, Encoding, ROW_ALIGNMENT};
 
-/// Columns are padded to a multiple of this many rows.
-pub(super) const ROW_ALIGNMENT: usize = 64;
 /// Fewer cells than this are not worth a task of their own.
 const CELLS_PER_TASK: usize = 16_384;
 
-/// An open segment.
-#[derive(Debug, Clone)]
-pub(crate) struct Segment {
-    pub columns: Arc<ColumnFile>,
-    /// For reading every byte, padding included, even after a writer has removed the name.
-    pub(super) file: Arc<File>,
-}
+/// A segment's entry in the manifest, and its open file.
+pub(crate) type Segment = (SegmentRecord, Arc<ColumnFile>);
 
-impl Segment {
-    pub fn open(folder: &Path, record: &SegmentRecord, encodings: &[Encoding]) -> Result<Self> {
-        let path = folder.join(&record.file);
-        if path.try_exists().is_ok_and(|exists| !exists) {
-            return Err(Error::corrupt(&path, "it is missing"));
-        }
-        let columns = ColumnFile::open(&path, record.chunk_rows.clone(), encodings.to_vec())?;
-        let file = File::open(&path).cannot("open", &path)?;
-        Ok(Self { columns: Arc::new(columns), file: Arc::new(file) })
+pub(crate) fn open_segment(
+    folder: &Path,
+    record: &SegmentRecord,
+    encodings: &[Encoding],
+) -> Result<Arc<ColumnFile>> {
+    let path = folder.join(&record.file);
+    if path.try_exists().is_ok_and(|exists| !exists) {
+        return Err(Error::corrupt(&path, "it is missing"));
     }
+    ColumnFile::open(&path, record.chunk_rows.clone(), encodings.to_vec()).map(Arc::new)
 }
 
 /// Gathers rows in a stage, which is a whole chunk if the budget allows, and writes them out.
 pub(crate) struct SegmentWriter<'a> {
     job: &'a Job,
     writer: ColumnWriter,
+    is_durable: bool,
     record: SegmentRecord,
     widths: Vec<usize>,
     checksums: Vec<Hasher>,
@@ -59,9 +52,9 @@ impl<'a> SegmentWriter<'a> {
         row_bytes * (ROW_ALIGNMENT + size_of::<Hasher>() + 32) as u64
     }
 
-    /// Starts the file at `path`, with a stage of at most `memory` bytes.
+    /// Starts the file at `path`, or else in scratch, with a stage of at most `memory` bytes.
     pub fn create(
-        path: &Path,
+        path: Option<&Path>,
         chunk_rows: Vec<u32>,
         encodings: &[Encoding],
         memory: u64,
@@ -70,18 +63,22 @@ impl<'a> SegmentWriter<'a> {
         let widths: Vec<usize> = encodings.iter().map(|encoding| encoding.width()).collect();
         let row_bytes: usize = widths.iter().sum();
         let padded = chunk_rows.iter().map(|rows| (*rows as usize).next_multiple_of(ROW_ALIGNMENT));
-        require_disk_space(path, padded.clone().map(|rows| (rows * row_bytes) as u64).sum())?;
         let least = Self::smallest_memory(row_bytes as u64);
         let extra_rows = memory.saturating_sub(least) / row_bytes as u64;
         let extra_rows =
             extra_rows.min((padded.max().unwrap_or(0) - ROW_ALIGNMENT) as u64) as usize;
         let most_staged = ROW_ALIGNMENT + extra_rows - extra_rows % ROW_ALIGNMENT;
         let bytes = least + ((most_staged - ROW_ALIGNMENT) * row_bytes) as u64;
-        let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let file =
+            path.and_then(Path::file_name).unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
             _memory: job.budget().reserve(bytes, "writing the store")?,
             job,
-            writer: ColumnWriter::create(path, chunk_rows.clone(), encodings.to_vec())?,
+            writer: match path {
+                Some(path) => ColumnWriter::create(path, chunk_rows.clone(), encodings.to_vec())?,
+                None => ColumnWriter::scratch(chunk_rows.clone(), encodings.to_vec(), job)?,
+            },
+            is_durable: path.is_some(),
             record: SegmentRecord { file, chunk_rows, checksums: Vec::new() },
             checksums: vec![Hasher::new(); widths.len()],
             widths,
@@ -147,44 +144,21 @@ impl<'a> SegmentWriter<'a> {
     }
 
     /// Ends the file, which must be full.
-    pub fn finish(mut self, durable: bool) -> Result<SegmentRecord> {
+    pub fn finish(mut self) -> Result<Segment> {
         assert_eq!(self.room(), 0, "rows are missing from a segment");
-        if durable {
+        if self.is_durable {
             self.writer.sync()?;
         }
         self.record.checksums = self.checksums.into_iter().map(Hasher::finalize).collect();
-        Ok(self.record)
-    }
-}
-
-/// Refuses to start a file of `bytes` that would fill the disk.
-fn require_disk_space(path: &Path, bytes: u64) -> Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    // Some network and virtual file systems report no size at all.
-    let status = rustix::fs::statvfs(folder).ok().filter(|status| status.f_blocks > 0);
-    match status.map(|status| status.f_bavail.saturating_mul(status.f_frsize)) {
-        Some(free) if free < bytes + MIB => {
-            let (needed, free) = (format_size(bytes + MIB), format_size(free));
-            let message = format!(
-                "the store needs {needed} in {}, where {free} is free; \
-                 free some space, or name another folder with --out or --scratch",
-                folder.display()
-            );
-            Err(Error::new(ErrorKind::Io, message))
-        }
-        _ => Ok(()),
+        Ok((self.record, Arc::new(self.writer.finish())))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use outgrow_runtime::MIB;
 
-    #[test]
-    fn a_store_larger_than_the_disk_is_refused() {
-        let path = std::env::temp_dir().join("segment");
-        assert!(require_disk_space(&path, 1 << 60).unwrap_err().to_string().contains("is free"));
-    }
+    use super::*;
 
     #[test]
     fn the_size_of_the_stage_changes_no_byte() {
@@ -193,7 +167,8 @@ mod tests {
         let written = [0, 5000, MIB].map(|memory| {
             let path = folder.path().join(memory.to_string());
             let mut writer =
-                SegmentWriter::create(&path, vec![1000, 1, 130], &encodings, memory, &job).unwrap();
+                SegmentWriter::create(Some(&path), vec![1000, 1, 130], &encodings, memory, &job)
+                    .unwrap();
             let mut row = 0;
             while writer.room() > 0 {
                 let rows = writer.room().min(77);
@@ -205,7 +180,7 @@ mod tests {
                 writer.fill(rows, encode).unwrap();
                 row += rows;
             }
-            (writer.finish(false).unwrap().checksums, std::fs::read(path).unwrap())
+            (writer.finish().unwrap().0.checksums, std::fs::read(path).unwrap())
         });
         assert!(written[0] == written[1] && written[1] == written[2]);
     }

@@ -1,16 +1,13 @@
 //! Reads a store's cells to check their checksums and ranges.
 
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use bytemuck::{Pod, cast_slice};
 use crc32fast::Hasher;
-use outgrow_runtime::{Error, IoContext, Job, Phase, Result};
+use outgrow_runtime::{Error, Job, Phase, Result};
 use rayon::prelude::*;
 
-use super::Segment;
-use super::segment::ROW_ALIGNMENT;
-use crate::columns::{CHUNK_ROWS, ColumnId, Encoding};
+use crate::columns::{CHUNK_ROWS, ColumnFile, ColumnId, Encoding};
 use crate::{FIRST_CATEGORY_BIN, Labels, Store};
 
 /// One column to check.
@@ -18,8 +15,6 @@ struct Check<'a> {
     column: ColumnId,
     name: &'a str,
     encoding: Encoding,
-    /// The bytes per row of the columns before it.
-    width_before: u64,
     /// The values its cells may have.
     allowed: (f64, f64),
 }
@@ -27,6 +22,11 @@ struct Check<'a> {
 impl Store {
     /// Checks the cells of `features` and of the label, weight, offset and group against their
     /// checksums, and that each is in range. With `None`, it checks every byte.
+    ///
+    /// [`open`](Self::open) reads no cells, and the trainer trusts them. So whoever opens a saved
+    /// store to train or score on it calls this first, once for the whole job; `outgrow verify`
+    /// calls it too. It costs one read of those columns. A store that [`ingest`](Self::ingest)
+    /// or [`ingest_like`](Self::ingest_like) has just returned needs no check.
     pub fn verify(&self, features: Option<&[usize]>, job: &Job) -> Result<()> {
         let checks = self.checks(features);
         let per_thread = 8 * CHUNK_ROWS + checks.len() * size_of::<Hasher>();
@@ -46,7 +46,7 @@ impl Store {
                 parts.iter().for_each(|part| checksum.combine(&part[index]));
                 if checksum.finalize() != record.checksums[check.column] {
                     let problem = format!("the checksum of column {:?} is wrong", check.name);
-                    return Err(Error::corrupt(segment.columns.path(), problem));
+                    return Err(Error::corrupt(segment.path(), problem));
                 }
             }
         }
@@ -76,53 +76,37 @@ impl Store {
             wanted.extend(id.zip(name.as_ref()).map(|(id, name)| (id, name, allowed)));
         }
         wanted.sort_by_key(|(column, ..)| *column);
-        let encodings = &self.manifest.encodings;
-        let (mut next, mut width_before) = (0, 0);
         let check = |(column, name, allowed)| {
-            width_before += row_bytes(&encodings[next..column]);
-            next = column;
-            let name = String::as_str(name);
-            Check { column, name, encoding: encodings[column], width_before, allowed }
+            let (name, encoding) = (String::as_str(name), self.manifest.encodings[column]);
+            Check { column, name, encoding, allowed }
         };
         wanted.into_iter().map(check).collect()
     }
 }
 
-fn row_bytes(encodings: &[Encoding]) -> u64 {
-    encodings.iter().map(|encoding| encoding.width() as u64).sum()
-}
-
 /// Checks the ranges and padding in `chunks`, and returns each column's checksum over them.
 fn read(
-    segment: &Segment,
+    segment: &ColumnFile,
     chunks: Range<usize>,
     checks: &[Check],
     phase: &Phase,
     job: &Job,
 ) -> Result<Vec<Hasher>> {
-    let (path, chunk_rows) = (segment.columns.path(), segment.columns.chunk_rows());
-    let padded = |rows: &u32| (*rows as usize).next_multiple_of(ROW_ALIGNMENT) as u64;
-    let row_bytes = row_bytes(segment.columns.encodings());
-    let mut start = chunk_rows[..chunks.start].iter().map(padded).sum::<u64>() * row_bytes;
     let mut checksums = vec![Hasher::new(); checks.len()];
     let mut words = vec![0u64; CHUNK_ROWS];
-    for rows in &chunk_rows[chunks] {
+    for chunk in chunks {
         job.check_cancelled()?;
         for (check, checksum) in checks.iter().zip(&mut checksums) {
-            let width = check.encoding.width();
-            let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..padded(rows) as usize * width];
-            let place = start + padded(rows) * check.width_before;
-            segment.file.read_exact_at(bytes, place).cannot("read", path)?;
-            job.count_read(bytes.len() as u64);
-            let (cells, padding) = bytes.split_at(*rows as usize * width);
+            let buffer = bytemuck::cast_slice_mut(&mut words);
+            let (cells, padding) = segment.read_padded(chunk, check.column, buffer)?;
+            job.count_read(cells.len() as u64);
             checksum.update(cells);
             if !is_in_range(cells, check) || padding.iter().any(|byte| *byte != 0) {
                 let problem = format!("column {:?} has a cell that is out of range", check.name);
-                return Err(Error::corrupt(path, problem));
+                return Err(Error::corrupt(segment.path(), problem));
             }
         }
-        start += padded(rows) * row_bytes;
-        phase.advance((*rows).into());
+        phase.advance(segment.chunk_rows()[chunk].into());
     }
     Ok(checksums)
 }

@@ -37,7 +37,7 @@ impl Store {
         }
         let old = Self::open(path, job)?;
         require_same_roles(old.roles(), &options.roles)?;
-        folder.sweep(&old.manifest);
+        folder.sweep(&old.manifest.segments);
         if has_sources(&old, table)? {
             job.warn(&format!("{} has these files already; nothing was added", path.display()));
             return Ok(old);
@@ -60,21 +60,21 @@ impl Store {
         let columns = std::mem::take(&mut found.columns);
         let schema = Arc::new(Schema { columns, label, weight, group, offset, lookups });
         let mut manifest = new_manifest(table, schema, &mut found, options);
-        manifest.sources.splice(..0, old.manifest.sources.iter().cloned());
+        carry_over_sources(&old.manifest.sources, &mut manifest.sources, job);
         manifest.unrankable = old.manifest.unrankable.clone().or(manifest.unrankable);
 
-        manifest.segments =
+        let mut segments =
             if keeps_its_cells(&old.manifest, &manifest) && old.segments.len() < MAX_SEGMENTS {
-                old.manifest.segments.clone()
+                old.manifest.segments.iter().cloned().zip(old.segments.iter().cloned()).collect()
             } else {
                 vec![rewrite(&old, &manifest, &folder.new_segment(), job)?]
             };
-        let segment = folder.new_segment();
-        let target = Target { path: &segment, chunk_rows: found.chunk_rows, durable: true };
-        let record = bin(table, &found.plan, &manifest, target, options, job)?;
-        manifest.segments.push(record);
+        let target = Target { path: Some(&folder.new_segment()), chunk_rows: found.chunk_rows };
+        segments.push(bin(table, &found.plan, &manifest, target, options, job)?);
+        let files;
+        (manifest.segments, files) = segments.into_iter().unzip();
 
-        let mut store = Self::assemble(manifest, path, found.memory)?;
+        let mut store = Self::assemble(manifest, files, Some(path), found.memory)?;
         if let Some(group) = store.group.as_mut().filter(|group| group.unrankable.is_none())
             && !stored_groups_are_whole(&store.columns, group.column, job)?
         {
@@ -126,6 +126,21 @@ fn has_sources(store: &Store, table: &Table) -> Result<bool> {
     Err(Error::usage(format!(
         "the store has the rows of {path} already; append only the new files"
     )))
+}
+
+/// A name that comes again with other contents is most likely a drop file, refilled for each
+/// append. Only its latest state is kept, or the store would count as stale for good.
+fn carry_over_sources(earlier: &[Source], sources: &mut Vec<Source>, job: &Job) {
+    let added: HashSet<&String> = sources.iter().map(|source| &source.path).collect();
+    let (refilled, others): (Vec<_>, Vec<_>) =
+        earlier.iter().cloned().partition(|source| added.contains(&source.path));
+    if let Some(Source { path, .. }) = refilled.first() {
+        job.warn(&format!(
+            "the store has rows from an earlier version of {path}; if that file still holds \
+             them they are now there twice, and the store should be built again without --append"
+        ));
+    }
+    sources.splice(..0, others);
 }
 
 fn warn_of_new_columns(store: &Store, table: &Table, asked: &Roles, job: &Job) {

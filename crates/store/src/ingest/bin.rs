@@ -11,7 +11,7 @@ use outgrow_schema::{Dictionary, Kind};
 use super::cells::write_cells;
 use super::{COLUMN_WORK_BYTES, IngestOptions, Numbers, Plan, Rows, Screen};
 use crate::columns::{CHUNK_ROWS, ColumnId, Encoding};
-use crate::disk::{Layout, Manifest, SegmentRecord, SegmentWriter};
+use crate::disk::{Layout, Manifest, Segment, SegmentWriter};
 use crate::survey::group_hash;
 use crate::{Binner, FIRST_CATEGORY_BIN, MISSING_BIN, OTHER_BIN};
 
@@ -19,9 +19,9 @@ const PURPOSE: &str = "binning the input";
 
 /// One segment to write.
 pub(super) struct Target<'a> {
-    pub path: &'a Path,
+    /// Without a path it goes to scratch.
+    pub path: Option<&'a Path>,
     pub chunk_rows: Vec<u32>,
-    pub durable: bool,
 }
 
 /// The least memory for the pass, if every feature has `cuts` cuts and no column of codes.
@@ -40,7 +40,7 @@ pub(super) fn bin(
     target: Target,
     options: &IngestOptions,
     job: &Job,
-) -> Result<SegmentRecord> {
+) -> Result<Segment> {
     let phase = job.phase("bin", table.bytes());
     let layout = manifest.layout();
     let binners = manifest.features.iter().map(|one| Encoder::feature_bytes(one.cuts.len()));
@@ -54,7 +54,7 @@ pub(super) fn bin(
     let chunk_bytes = layout.row_bytes() * CHUNK_ROWS as u64;
     let stage = least_stage + if chunk_bytes <= spare / 2 { chunk_bytes } else { spare / 4 };
 
-    let Target { path, chunk_rows, durable } = target;
+    let Target { path, chunk_rows } = target;
     let mut writer = SegmentWriter::create(path, chunk_rows, &layout.encodings, stage, job)?;
     let encoder = Encoder::new(plan, manifest, layout);
     let mut screen = Screen::new(plan, options);
@@ -74,10 +74,10 @@ pub(super) fn bin(
     if writer.room() > 0 {
         return Err(changed());
     }
-    let record = writer.finish(durable);
+    let segment = writer.finish();
     drop(encoder);
     release_freed_memory();
-    record
+    segment
 }
 
 fn changed() -> Error {

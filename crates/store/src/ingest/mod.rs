@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use outgrow_input::Table;
-use outgrow_runtime::{Error, Job, Result};
+use outgrow_runtime::{Error, Job, Result, require_disk_space};
 use outgrow_schema::{Kind, Label, Schema};
 
 use self::bin::{Target, bin};
@@ -21,7 +21,7 @@ pub use self::options::{Destination, IngestOptions, Inherited, LabelCheck, Roles
 pub(crate) use self::plan::Plan;
 pub(crate) use self::rows::{COLUMN_WORK_BYTES, Numbers, Rows, Screen};
 use crate::Store;
-use crate::disk::{Folder, Manifest, Source, segment_name};
+use crate::disk::{Folder, Manifest, Source};
 use crate::survey::{self, Findings, Prior, survey};
 
 impl Store {
@@ -35,8 +35,8 @@ impl Store {
         match to {
             Destination::Path(path) => ingest_into(table, options, Folder::lock(path, job)?, job),
             Destination::Scratch => {
-                let (manifest, found) = survey_anew(table, options, job)?;
-                bin_into_scratch(table, manifest, found, options, job)
+                let (manifest, found) = survey_anew(table, options, job.scratch_path(), job)?;
+                bin_into(None, table, manifest, found, options, job)
             }
         }
     }
@@ -61,7 +61,7 @@ impl Store {
         }
         let settings = IngestOptions { roles, ..model.settings() };
         let manifest = new_manifest(table, Arc::clone(schema), &mut found, &settings);
-        bin_into_scratch(table, manifest, found, options, job)
+        bin_into(None, table, manifest, found, options, job)
     }
 }
 
@@ -91,36 +91,33 @@ fn ingest_into(
     mut folder: Folder,
     job: &Job,
 ) -> Result<Store> {
-    let (mut manifest, found) = survey_anew(table, options, job)?;
-    let path = folder.new_segment();
-    let target = Target { path: &path, chunk_rows: found.chunk_rows, durable: true };
-    manifest.segments = vec![bin(table, &found.plan, &manifest, target, options, job)?];
-    let store = Store::assemble(manifest, folder.path(), found.memory)?;
+    let (manifest, found) = survey_anew(table, options, folder.path(), job)?;
+    let store = bin_into(Some(&folder.new_segment()), table, manifest, found, options, job)?;
     job.check_cancelled()?;
     folder.commit(&store.manifest)?;
     Ok(store)
 }
 
-fn bin_into_scratch(
+/// A store of one segment, which is at `path` or else in scratch.
+fn bin_into(
+    path: Option<&Path>,
     table: &Table,
     mut manifest: Manifest,
     found: Findings,
     options: &IngestOptions,
     job: &Job,
 ) -> Result<Store> {
-    let scratch = job.scratch_dir()?;
-    let path: &Path = &scratch.path().join(segment_name(1));
-    let target = Target { path, chunk_rows: found.chunk_rows, durable: false };
-    manifest.segments = vec![bin(table, &found.plan, &manifest, target, options, job)?];
-    let mut store = Store::assemble(manifest, scratch.path(), found.memory)?;
-    store.scratch = Some(scratch);
-    Ok(store)
+    let target = Target { path, chunk_rows: found.chunk_rows };
+    let (record, file) = bin(table, &found.plan, &manifest, target, options, job)?;
+    manifest.segments = vec![record];
+    Store::assemble(manifest, vec![file], path.and_then(Path::parent), found.memory)
 }
 
 /// The manifest of a new store, still without segments, and the rest of the survey's findings.
 fn survey_anew(
     table: &mut Table,
     options: &IngestOptions,
+    folder: &Path,
     job: &Job,
 ) -> Result<(Manifest, Findings)> {
     if !(2..=255).contains(&options.bins) {
@@ -136,6 +133,9 @@ fn survey_anew(
         let plan = Plan::new(table, roles, prior.schema())?;
         let least = smallest_memory(table, &plan, options.bins, job.threads());
         job.budget().require(least + prior.schema().map_or(0, Schema::heap_bytes), "the ingest")?;
+        // The exact size is checked after the survey. This much is sure before it.
+        let cells = table.rows().unwrap_or(0).saturating_mul(plan.features as u64 + 1);
+        require_disk_space(folder, cells, "the store")?;
         Ok(plan)
     };
     let mut found = survey(table, plan_for, prior, options, job)?;

@@ -7,19 +7,14 @@ use outgrow_runtime::{Job, Result};
 use super::cells::{read_cells, write_cells};
 use crate::Store;
 use crate::columns::{CHUNK_ROWS, ColumnId};
-use crate::disk::{LabelRecord, Manifest, SegmentRecord, SegmentWriter};
+use crate::disk::{LabelRecord, Manifest, Segment, SegmentWriter};
 
 /// Whether the segments of `old` can stand as they are under `new`.
 pub(super) fn keeps_its_cells(old: &Manifest, new: &Manifest) -> bool {
     old.layout() == new.layout() && new.label.names.starts_with(&old.label.names)
 }
 
-pub(super) fn rewrite(
-    old: &Store,
-    new: &Manifest,
-    path: &Path,
-    job: &Job,
-) -> Result<SegmentRecord> {
+pub(super) fn rewrite(old: &Store, new: &Manifest, path: &Path, job: &Job) -> Result<Segment> {
     // The copy gets new checksums, which would vouch for any damage in the original.
     old.verify(None, job)?;
     let (from, to) = (old.manifest.layout(), new.layout());
@@ -34,7 +29,7 @@ pub(super) fn rewrite(
     let buffers = (job.threads() * 12 * CHUNK_ROWS) as u64;
     let _memory = job.budget().reserve(buffers, "rewriting the store")?;
     let (chunk_rows, memory) = (old.columns.chunk_rows(), job.budget().available());
-    let mut writer = SegmentWriter::create(path, chunk_rows, &to.encodings, memory, job)?;
+    let mut writer = SegmentWriter::create(Some(path), chunk_rows, &to.encodings, memory, job)?;
     let phase = job.phase("rewrite", old.columns.rows());
     for (index, chunk) in old.columns.chunks().iter().enumerate() {
         let mut done = 0;
@@ -58,7 +53,7 @@ pub(super) fn rewrite(
         }
         phase.advance(chunk.rows as u64);
     }
-    writer.finish(true)
+    writer.finish()
 }
 
 /// The cell under `new` for each code of `old`, if that has codes. `new` has all its labels.

@@ -1,0 +1,9 @@
+//! Stores built from small files, checked cell by cell.
+
+mod append;
+mod damage;
+mod derived;
+mod resources;
+mod roles;
+mod support;
+mod values;
