@@ -1,1 +1,34 @@
-//! Ensembles, cross-validation and learning curves.
+//! Many models over views of one store: ensembles, cross-validation and learning curves.
+//!
+//! | To | Use |
+//! |---|---|
+//! | train and combine members | [`Ensemble`], when [`is_ensemble`] says so |
+//! | weigh the members of a model on any stream of rows | [`WeightFitter`] |
+//! | cross-validate, or search over parameters | [`CrossValidation`] and [`Search`] |
+//! | see whether more data would help | [`LearningCurve`] |
+//! | set validation rows aside | [`hold_out`] |
+//!
+//! Every result is `Serialize`, and its `Display` is the text for a terminal. No result depends
+//! on the budget or the threads.
+
+mod curve;
+mod cv;
+mod draw;
+mod members;
+mod schedule;
+mod score;
+mod statistics;
+mod text;
+mod trial;
+mod weights;
+
+pub use curve::{CurvePoint, CurveSummary, LearningCurve, Verdict};
+pub use cv::{
+    CrossValidated, CrossValidation, CvSummary, FoldedMetric, Folding, OutOfFold, Search, Trial,
+};
+pub use draw::hold_out;
+pub use members::{
+    Assessment, Ensemble, EnsembleSummary, Ensembled, MemberSummary, Saving, Stage,
+    discard_saved_members, is_ensemble,
+};
+pub use weights::{FittedWeights, WeightFitter};

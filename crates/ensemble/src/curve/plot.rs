@@ -1,0 +1,57 @@
+//! The curve as text: `*` is a mean, `|` its spread, and the rows are on a log scale.
+
+use std::fmt;
+
+use outgrow_metrics::format_value;
+
+use super::CurvePoint;
+
+const WIDTH: usize = 61;
+const HEIGHT: usize = 13;
+
+pub(super) fn write_plot(out: &mut fmt::Formatter<'_>, points: &[CurvePoint]) -> fmt::Result {
+    let points: Vec<&CurvePoint> = points.iter().filter(|point| point.value.is_finite()).collect();
+    let [first, .., last] = points[..] else { return Ok(()) };
+    let band = |point: &CurvePoint| {
+        let spread = point.spread.unwrap_or(0.0);
+        [point.value - spread, point.value + spread]
+    };
+    let low = points.iter().map(|point| band(point)[0]).fold(f64::INFINITY, f64::min);
+    let high = points.iter().map(|point| band(point)[1]).fold(f64::NEG_INFINITY, f64::max);
+    // A flat curve gives NaN here, which the cast turns into the top line.
+    let line_of = |value: f64| {
+        (((high - value) / (high - low) * (HEIGHT - 1) as f64).round() as usize).min(HEIGHT - 1)
+    };
+    let column_of = |point: &CurvePoint| {
+        let along =
+            libm::log(point.fraction / first.fraction) / libm::log(last.fraction / first.fraction);
+        (along * (WIDTH - 1) as f64).round() as usize
+    };
+
+    let mut canvas = [[' '; WIDTH]; HEIGHT];
+    for pair in points.windows(2) {
+        let (start, end) = (column_of(pair[0]), column_of(pair[1]));
+        for column in (start..end).step_by(2) {
+            let along = (column - start) as f64 / (end - start) as f64;
+            canvas[line_of(pair[0].value + along * (pair[1].value - pair[0].value))][column] = '.';
+        }
+    }
+    let mut ticks = String::new();
+    for point in &points {
+        let (column, [below, above]) = (column_of(point), band(point));
+        (line_of(above)..=line_of(below)).for_each(|line| canvas[line][column] = '|');
+        canvas[line_of(point.value)][column] = '*';
+        if ticks.is_empty() || ticks.len() < column {
+            ticks = format!("{ticks:column$}{}", point.rows);
+        }
+    }
+    let labels = [(0, high), (HEIGHT / 2, low.midpoint(high)), (HEIGHT - 1, low)];
+    let labels = labels.map(|(line, value)| (line, format_value(value)));
+    let margin = labels.iter().map(|(_, label)| label.len()).max().unwrap_or(0);
+    for (line, marks) in canvas.iter().enumerate() {
+        let label = labels.iter().find(|(at, _)| *at == line).map_or("", |(_, label)| label);
+        writeln!(out, "{}", format!("{label:>margin$} : {}", String::from_iter(marks)).trim_end())?;
+    }
+    writeln!(out, "{:margin$} +{}", "", "-".repeat(WIDTH + 1))?;
+    writeln!(out, "{:>margin$}   {ticks}", "rows")
+}

@@ -1,0 +1,248 @@
+//! Trains the members of an ensemble and joins them into one model.
+
+mod assess;
+mod plan;
+mod shelf;
+mod summary;
+
+use std::sync::Arc;
+
+use outgrow_model::{Combiner, Model};
+use outgrow_runtime::{Error, ErrorKind, Job, Reservation, Result};
+use outgrow_train::{Draw, Params, Rows, Task, Training};
+
+use self::plan::Plan;
+use self::shelf::Shelf;
+pub use self::shelf::{Saving, discard_saved_members};
+pub use self::summary::{Assessment, EnsembleSummary, MemberSummary, Stage};
+use crate::schedule::Schedule;
+use crate::{FittedWeights, score, weights};
+
+/// The value of `combine` that fits the members' weights.
+pub(crate) const FITTED: &str = "fitted";
+
+/// Whether `params` ask for more than one model on all the rows and columns.
+pub fn is_ensemble(params: &Params) -> bool {
+    params.members > 1
+        || params.member_rows < 1.0
+        || params.member_features < 1.0
+        || params.member_draw != Draw::Subsample
+}
+
+/// The training of an ensemble. Make one with [`new`](Self::new) and set its fields.
+#[derive(Clone)]
+pub struct Ensemble<'a> {
+    /// The objective.
+    pub task: &'a Task,
+    /// The settings. The caller turns `valid_fraction` into views, as [`hold_out`](crate::hold_out) does.
+    pub params: &'a Params,
+    /// The rows that the members draw from.
+    pub rows: Rows<'a>,
+    /// Rows for each member's early stopping, for fitted weights, and for the metrics.
+    pub valid: Option<Rows<'a>>,
+    /// Trains only the member of this number, from 1. The models of all the numbers, combined
+    /// in order, predict exactly as the whole ensemble does.
+    pub only_member: Option<u32>,
+    /// Keeps progress on disk, so that a later run can resume.
+    pub saving: Option<Saving>,
+}
+
+/// A trained ensemble. It holds no reservation.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Ensembled {
+    /// The members, joined as `combine` asks.
+    pub model: Model,
+    /// Their sizes and metrics.
+    pub summary: EnsembleSummary,
+}
+
+/// The joined members, before they are judged.
+struct Joined {
+    model: Arc<Model>,
+    memory: Reservation,
+    members: Vec<MemberSummary>,
+    fitted: Option<FittedWeights>,
+}
+
+impl<'a> Ensemble<'a> {
+    /// All the members, without validation or saving.
+    pub fn new(task: &'a Task, params: &'a Params, rows: Rows<'a>) -> Self {
+        Self { task, params, rows, valid: None, only_member: None, saving: None }
+    }
+
+    /// Trains in whatever is free in the job's budget. The phases are `members`, which contains
+    /// each member's `boost`, and then `assess`.
+    pub fn run(&self, job: &Job) -> Result<Ensembled> {
+        let (task, plan) = (self.task, Plan::new(self.rows, self.task, self.params, job)?);
+        let schedule = Schedule::new(self.rows.store, task, self.params, plan.member_size(), job)?;
+        let Joined { model, memory: _memory, members, fitted } =
+            self.train(&plan, schedule, job)?;
+        let mut summary = EnsembleSummary {
+            members,
+            out_of_bag: None,
+            held_out: None,
+            valid: Vec::new(),
+            fitted,
+        };
+        let _phase = job.phase("assess", 0);
+        match self.assess(&model, &plan, &mut summary, job) {
+            // The model is whole, and worth more than its metrics.
+            Err(error) if error.kind() == ErrorKind::Budget => {
+                job.warn(&format!("the ensemble's metrics are left out: {error}"));
+            }
+            outcome => outcome?,
+        }
+        Ok(Ensembled { model: Arc::unwrap_or_clone(model), summary })
+    }
+
+    fn train(&self, plan: &Plan, schedule: Schedule, job: &Job) -> Result<Joined> {
+        let (numbers, combiner) = (self.numbers()?, self.combiner()?);
+        self.warn_of_twins(plan, job);
+        let shelf = Shelf::open(self, job)?;
+        let finished = numbers.iter().filter(|member| shelf.has(**member)).count();
+        if finished > 0 {
+            job.note(&format!("{finished} of {} members are already trained", numbers.len()));
+        }
+        let drawn = schedule.run("members", numbers.len(), job, |index, job| {
+            let member = numbers[index];
+            self.train_member(member, plan, &shelf, job).map_err(|error| match error.kind() {
+                ErrorKind::Input => error.at(format_args!("member {}", member + 1)),
+                _ => error,
+            })
+        })?;
+        let mut memory = job.budget().reserve(0, "the members")?;
+        let mut members = Vec::with_capacity(numbers.len());
+        for number in &numbers {
+            let member = shelf.take(*number, job)?;
+            let still_to_come = (numbers.len() - members.len()) as u64;
+            job.budget().require(member.heap_bytes(), "the members").or_else(|_| {
+                job.budget().require(still_to_come * member.heap_bytes(), "the members together")
+            })?;
+            memory.resize(memory.bytes() + member.heap_bytes(), "the members")?;
+            members.push(member);
+        }
+        let mut model = Arc::new(Model { combiner, ..self.task.model(members) });
+        let fitted = match self.valid.filter(|_| self.fits_weights()) {
+            Some(valid) => Some(weights::fit_on_view(&mut model, self.task, valid, job)?),
+            None => None,
+        };
+        let total: f64 = model.members.iter().map(|member| member.weight).sum();
+        let members = numbers.iter().zip(drawn).zip(&model.members);
+        let members = members.map(|((number, (rows, resumed)), member)| MemberSummary {
+            member: number + 1,
+            rows,
+            features: plan.feature_count(),
+            trees: member.trees.len(),
+            weight: member.weight / total,
+            resumed,
+        });
+        Ok(Joined { members: members.collect(), model, memory, fitted })
+    }
+
+    /// Puts a member on the shelf. Returns its rows, and whether it was there already.
+    fn train_member(
+        &self,
+        member: u32,
+        plan: &Plan,
+        shelf: &Shelf,
+        job: &Job,
+    ) -> Result<(u64, bool)> {
+        let view = plan.view(member, job)?;
+        if shelf.has(member) {
+            return Ok((view.rows(), true));
+        }
+        let (params, features) = (plan.params(member), plan.features(member));
+        let mut training = Training::new(self.task, &params, Rows { view: &view, ..self.rows });
+        training.valid = self.valid;
+        training.features = Some(&features);
+        training.checkpoint = shelf.checkpoint(member);
+        let mut trained = training.run(job)?.member;
+        // The file records the settings that train this member again.
+        trained.settings.insert("seed".to_owned(), self.params.seed.to_string());
+        trained.settings.insert("only-member".to_owned(), (member + 1).to_string());
+        shelf.put(member, &self.task.model(vec![trained]))?;
+        Ok((view.rows(), false))
+    }
+
+    fn assess(
+        &self,
+        model: &Arc<Model>,
+        plan: &Plan,
+        summary: &mut EnsembleSummary,
+        job: &Job,
+    ) -> Result<()> {
+        let task = self.task;
+        if let Some(valid) = self.valid {
+            summary.valid =
+                score::evaluate(model, task.metrics(), task, valid, job, |_, _| Ok(()))?;
+            summary.held_out = Some(assess::on_held_out(model, task, valid, job)?);
+        }
+        if !plan.takes_all_rows() {
+            summary.out_of_bag =
+                Some(assess::out_of_bag(model, &self.numbers()?, plan, task, job)?);
+        }
+        Ok(())
+    }
+
+    /// The members to train, from 0.
+    fn numbers(&self) -> Result<Vec<u32>> {
+        let members = self.params.members;
+        match self.only_member {
+            None => Ok((0..members).collect()),
+            Some(only) if (1..=members).contains(&only) => Ok(vec![only - 1]),
+            Some(only) => Err(Error::usage(format!(
+                "--only-member {only} is out of range; with --members {members} it must be from 1 \
+                 to {members}"
+            ))),
+        }
+    }
+
+    fn fits_weights(&self) -> bool {
+        self.params.combine == FITTED && self.only_member.is_none()
+    }
+
+    fn combiner(&self) -> Result<Combiner> {
+        let name = self.params.combine.as_str();
+        let combiner = match Combiner::parse(name) {
+            Ok(combiner) => combiner,
+            Err(_) if name == FITTED => Combiner::Scores,
+            Err(_) => {
+                return Err(Error::usage(format!(
+                    "--combine takes scores, probabilities, median, vote or fitted, not {name:?}"
+                )));
+            }
+        };
+        if self.fits_weights() && self.valid.is_none() {
+            return Err(Error::usage("--combine fitted needs --valid or --valid-fraction"));
+        }
+        if combiner == Combiner::Vote && self.task.classes().is_empty() {
+            return Err(Error::usage("--combine vote needs classes, and the label is a quantity"));
+        }
+        Ok(if self.only_member.is_some() { Combiner::Scores } else { combiner })
+    }
+
+    fn warn_of_twins(&self, plan: &Plan, job: &Job) {
+        let params = self.params;
+        let shares = [
+            params.member_features,
+            params.row_fraction,
+            params.feature_fraction,
+            params.split_feature_fraction,
+            params.sample,
+        ];
+        if params.members > 1 && plan.takes_all_rows() && shares == [1.0; 5] {
+            job.warn(
+                "every member has all the rows and columns, so they will be nearly the same; \
+                 set --member-rows, --member-features or --member-draw",
+            );
+        }
+    }
+}
+
+/// The model of `ensemble` without its metrics, trained one member after the other.
+pub(crate) fn train_in_turn(ensemble: &Ensemble, job: &Job) -> Result<(Arc<Model>, Reservation)> {
+    let plan = Plan::new(ensemble.rows, ensemble.task, ensemble.params, job)?;
+    let Joined { model, memory, .. } = ensemble.train(&plan, Schedule::IN_TURN, job)?;
+    Ok((model, memory))
+}

@@ -1,0 +1,217 @@
+//! Every member's scores on the rows of a view, in one pass and a block at a time.
+//!
+//! A model's thresholds are its store's cuts, so any value of a bin reaches the leaf that the
+//! raw value would. The predictor is given such values, and only for the rows of the view.
+
+use std::sync::Arc;
+
+use outgrow_metrics::{MetricValue, Metrics, Scored};
+use outgrow_model::{ColumnValues, Model, Predictor, Workspace};
+use outgrow_runtime::{Job, Result};
+use outgrow_schema::UNSEEN;
+use outgrow_store::columns::{CHUNK_ROWS, Encoding};
+use outgrow_store::{Binning, FIRST_CATEGORY_BIN, MISSING_BIN, OTHER_BIN, Store};
+use outgrow_train::{Rows, Task};
+use rayon::prelude::*;
+
+use crate::draw::rows_in_view;
+
+/// The scores in a block, and the feature values in a piece of it, unless rows are very wide.
+const CELLS: usize = 1 << 17;
+/// The predictor is quickest on multiples of this many rows.
+const PREDICTOR_ROWS: usize = 512;
+
+/// Rows of one chunk. Groups that can be ranked are whole.
+pub(crate) struct Block<'a> {
+    pub chunk: usize,
+    /// Each row's place in the chunk.
+    pub places: &'a [usize],
+    pub labels: &'a [f64],
+    pub weights: &'a [f32],
+    pub groups: Option<&'a [u64]>,
+    /// As `[row][member][score]`.
+    pub scores: &'a [f64],
+}
+
+impl Block<'_> {
+    /// The scores of each row in turn.
+    pub fn rows(&self) -> std::slice::ChunksExact<'_, f64> {
+        self.scores.chunks_exact(self.scores.len() / self.places.len())
+    }
+
+    /// The predictions of `model`, whose scores these are.
+    pub fn predictions(&self, model: &Model) -> Vec<f64> {
+        let weights: Vec<f64> = model.members.iter().map(|member| member.weight).collect();
+        let mut predictions = vec![0.0; self.places.len() * model.prediction_count()];
+        for (scores, out) in self.rows().zip(predictions.chunks_mut(model.prediction_count())) {
+            model.combiner.join(model.link, &weights, scores, out);
+        }
+        predictions
+    }
+
+    /// The rows with these predictions.
+    pub fn scored<'b>(&'b self, predictions: &'b [f64]) -> Scored<'b> {
+        Scored { labels: self.labels, predictions, weights: self.weights, groups: self.groups }
+    }
+}
+
+/// The `metrics` of `model` on `rows`. `also` gets each block with its predictions.
+pub(crate) fn evaluate(
+    model: &Arc<Model>,
+    metrics: &Metrics,
+    task: &Task,
+    rows: Rows,
+    job: &Job,
+    mut also: impl FnMut(&Block, &[f64]) -> Result<()>,
+) -> Result<Vec<MetricValue>> {
+    let _memory = job.budget().reserve(metrics.tally_bytes(), "the metrics")?;
+    let mut tally = metrics.tally();
+    scan(model, task, rows, job, |block| {
+        let predictions = block.predictions(model);
+        tally.add(&block.scored(&predictions));
+        also(block, &predictions)
+    })?;
+    Ok(tally.values())
+}
+
+/// Gives `sink` the rows in order. There is room in the budget for it to hold a block's
+/// predictions and a few numbers for each row.
+pub(crate) fn scan(
+    model: &Arc<Model>,
+    task: &Task,
+    rows: Rows,
+    job: &Job,
+    mut sink: impl FnMut(&Block) -> Result<()>,
+) -> Result<()> {
+    const PURPOSE: &str = "scoring the rows";
+    let (store, predictor) = (rows.store, Predictor::new(Arc::clone(model))?);
+    let width = model.members.len() * model.score_count();
+    let row_bytes = 8 * (width + model.prediction_count()) as u64 + 64;
+    let block_rows = rows_of(width).min(CHUNK_ROWS);
+    let piece_rows = rows_of(predictor.used_columns().len()).min(4096);
+    let piece_bytes = 8 * (piece_rows * (predictor.used_columns().len() + 1) + CHUNK_ROWS) as u64;
+    let lane_bytes = predictor.workspace_bytes() + piece_bytes;
+
+    let fixed = predictor.heap_bytes() + 48 * store.columns.largest_chunk() as u64 + lane_bytes;
+    let mut memory = job.budget().reserve(fixed + block_rows as u64 * row_bytes, PURPOSE)?;
+    let spare = (job.budget().available() / 2 / lane_bytes).min(job.threads() as u64 - 1);
+    let _lanes = job.budget().reserve(spare * lane_bytes, PURPOSE)?;
+    let mut workspaces: Vec<Workspace> = (0..=spare).map(|_| predictor.workspace()).collect();
+    let keeps_groups = store.group.as_ref().is_some_and(|group| group.unrankable.is_none());
+
+    for chunk in 0..store.columns.chunks().len() {
+        let places: Vec<usize> = rows_in_view(rows, chunk)?.collect();
+        if places.is_empty() {
+            continue;
+        }
+        let picked = Picked { store, chunk, places: &places };
+        let labels = picked.from(&task.targets(store, chunk)?);
+        let weights = picked.column(store.weight)?.unwrap_or_else(|| vec![1.0; places.len()]);
+        let groups: Option<Vec<u64>> = picked.column(store.group.as_ref().map(|g| g.column))?;
+        let mut start = 0;
+        while start < places.len() {
+            job.check_cancelled()?;
+            let mut end = places.len().min(start + block_rows);
+            if let Some(groups) = groups.as_ref().filter(|_| keeps_groups) {
+                end += groups[end..].iter().take_while(|group| **group == groups[end - 1]).count();
+                memory.resize(fixed + (end - start).max(block_rows) as u64 * row_bytes, PURPOSE)?;
+            }
+            let places = &places[start..end];
+            let mut scores = vec![0.0; places.len() * width];
+            let lane_rows =
+                places.len().div_ceil(workspaces.len()).next_multiple_of(PREDICTOR_ROWS);
+            let lanes = places.par_chunks(lane_rows).zip(scores.par_chunks_mut(lane_rows * width));
+            let lanes = lanes.zip(&mut workspaces);
+            job.install(|| {
+                lanes.try_for_each(|((places, scores), workspace)| {
+                    let pieces =
+                        places.chunks(piece_rows).zip(scores.chunks_mut(piece_rows * width));
+                    pieces.into_iter().try_for_each(|(places, scores)| {
+                        Picked { store, chunk, places }.score(&predictor, workspace, scores)
+                    })
+                })
+            })?;
+            let groups = groups.as_ref().map(|groups| &groups[start..end]);
+            let (labels, weights) = (&labels[start..end], &weights[start..end]);
+            sink(&Block { chunk, places, labels, weights, groups, scores: &scores })?;
+            start = end;
+        }
+    }
+    Ok(())
+}
+
+/// The number of rows of `width` values that are handled together.
+fn rows_of(width: usize) -> usize {
+    match CELLS / width.max(1) {
+        rows @ PREDICTOR_ROWS.. => rows / PREDICTOR_ROWS * PREDICTOR_ROWS,
+        rows => (4 * rows).clamp(1, PREDICTOR_ROWS),
+    }
+}
+
+/// Some rows of one chunk.
+struct Picked<'a> {
+    store: &'a Store,
+    chunk: usize,
+    places: &'a [usize],
+}
+
+impl Picked<'_> {
+    fn from<T: Copy>(&self, cells: &[T]) -> Vec<T> {
+        self.places.iter().map(|place| cells[*place]).collect()
+    }
+
+    fn column<T: bytemuck::Pod>(&self, column: Option<usize>) -> Result<Option<Vec<T>>> {
+        column.map(|column| self.decoded(column, |cell| cell)).transpose()
+    }
+
+    fn decoded<T: bytemuck::Pod, U>(
+        &self,
+        column: usize,
+        decode: impl Fn(T) -> U,
+    ) -> Result<Vec<U>> {
+        let cells = self.store.columns.read::<T>(self.chunk, column)?;
+        Ok(self.places.iter().map(|place| decode(cells[*place])).collect())
+    }
+
+    fn score(
+        &self,
+        predictor: &Predictor,
+        workspace: &mut Workspace,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let values = predictor.used_columns().iter().map(|column| self.values(*column as usize));
+        let values: Vec<Vec<f64>> = values.collect::<Result<_>>()?;
+        let columns: Vec<_> = values.iter().map(|values| ColumnValues::F64(values)).collect();
+        let offsets = self.store.offset.map(|column| self.decoded::<f32, f64>(column, f64::from));
+        let offsets = offsets.transpose()?;
+        predictor.member_scores(&columns, offsets.as_deref(), self.places.len(), workspace, out);
+        Ok(())
+    }
+
+    /// For each row, a value of the feature that lies in the row's bin.
+    fn values(&self, feature: usize) -> Result<Vec<f64>> {
+        let feature = &self.store.features[feature];
+        match (&feature.binning, feature.codes) {
+            (Binning::Cuts(cuts), _) => {
+                let highest = cuts.last().map_or(0.0, |cut| cut.next_up());
+                let mut of_bin = [highest; 256];
+                of_bin[usize::from(MISSING_BIN)] = f64::NAN;
+                of_bin[1..=cuts.len()].copy_from_slice(cuts);
+                self.decoded(feature.bins, |bin: u8| of_bin[usize::from(bin)])
+            }
+            (_, None) => self.decoded(feature.bins, |bin: u8| category(bin.into())),
+            (_, Some(codes)) if self.store.columns.encoding(codes) == Encoding::U16 => {
+                self.decoded(codes, |bin: u16| category(bin.into()))
+            }
+            (_, Some(codes)) => self.decoded(codes, category),
+        }
+    }
+}
+
+fn category(bin: u32) -> f64 {
+    match u8::try_from(bin) {
+        Ok(MISSING_BIN) => f64::NAN,
+        Ok(OTHER_BIN) => UNSEEN,
+        _ => f64::from(bin - u32::from(FIRST_CATEGORY_BIN)),
+    }
+}
