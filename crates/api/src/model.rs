@@ -1,0 +1,270 @@
+//! A trained model: its files, and what it says about itself.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use outgrow_model::{self as inner, ExportFormat};
+use outgrow_runtime::{Budget, IoContext};
+use serde::Serialize;
+
+use crate::{Error, Result};
+
+/// A single booster or an ensemble, with the schema of its input.
+///
+/// Clones share one copy, and any number of threads can predict with it at once.
+///
+/// ```
+/// # let job = outgrow::Job::builder().build()?;
+/// # let data = outgrow::Data::path("datasets/flights-test.csv");
+/// # let trained = outgrow::Trainer::new("delayed").set("trees", 2)?.train(data, &job)?;
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("model");
+/// # trained.model.save(&path)?;
+/// let model = outgrow::Model::load(&path)?;
+/// assert_eq!(model.label(), "delayed");
+/// assert_eq!(model.classes(), ["0", "1"]);
+/// assert!(model.features().any(|feature| feature.name == "carrier"));
+/// # Ok::<(), outgrow::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Model {
+    pub(crate) inner: Arc<inner::Model>,
+    /// Laid out on first use, since a model that is only saved or inspected does not need it.
+    predictor: Arc<OnceLock<Result<inner::Predictor>>>,
+    /// The file it came from, which no output may replace.
+    pub(crate) origin: Option<PathBuf>,
+}
+
+/// How the values of a column are read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Kind {
+    /// An integer, a float or a decimal.
+    Number,
+    /// True or false.
+    Boolean,
+    /// A date or a timestamp.
+    Time,
+    /// A name.
+    Category,
+}
+
+impl Kind {
+    pub(crate) fn of(kind: outgrow_schema::Kind) -> Self {
+        match kind {
+            outgrow_schema::Kind::Number => Self::Number,
+            outgrow_schema::Kind::Boolean => Self::Boolean,
+            outgrow_schema::Kind::Time => Self::Time,
+            outgrow_schema::Kind::Category => Self::Category,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Number => "number",
+            Self::Boolean => "boolean",
+            Self::Time => "time",
+            Self::Category => "category",
+        })
+    }
+}
+
+/// One input column of a [`Model`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Feature<'a> {
+    /// The name by which it is found in any table.
+    pub name: &'a str,
+    /// How its values are read.
+    pub kind: Kind,
+    /// The number of categories that the model knows; 0 for the other kinds.
+    pub categories: usize,
+}
+
+/// How much the trees of a [`Model`] use one feature.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Importance<'a> {
+    /// The name of the feature.
+    pub feature: &'a str,
+    /// The training loss that its splits removed.
+    pub gain: f64,
+    /// The number of its splits. One on a pair of columns counts half for each.
+    pub splits: f64,
+}
+
+/// What is needed to use the file that [`Model::export`] wrote.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Export {
+    /// How to feed the other runtime, and where its results can differ.
+    pub notes: Vec<String>,
+    /// A JSON object with the order of the features and classes, and the category codes.
+    pub inputs_json: String,
+}
+
+/// The result of [`Model::import`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Import {
+    /// The model.
+    pub model: Model,
+    /// What the file did not say, and what was assumed.
+    pub notes: Vec<String>,
+}
+
+impl Model {
+    pub(crate) fn new(model: inner::Model) -> Self {
+        Self { inner: Arc::new(model), predictor: Arc::default(), origin: None }
+    }
+
+    /// Reads and validates a model file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::load_within(path.as_ref(), None)
+    }
+
+    pub(crate) fn load_within(path: &Path, budget: Option<&Budget>) -> Result<Self> {
+        let model = Self::new(inner::Model::load(path, budget)?);
+        Ok(Self { origin: Some(path.to_owned()), ..model })
+    }
+
+    /// Reads and validates the bytes of a model file.
+    pub fn read(mut input: impl Read) -> Result<Self> {
+        inner::Model::read_from(&mut input, Path::new("the model")).map(Self::new)
+    }
+
+    /// Writes the model to `path`, which holds either its old contents or the whole model.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.inner.save(path.as_ref())
+    }
+
+    /// Writes the bytes of the model file.
+    pub fn write(&self, mut out: impl Write) -> Result<()> {
+        self.inner.write_to(&mut out).cannot("write", Path::new("the model"))
+    }
+
+    /// Reads XGBoost's JSON or LightGBM's text.
+    pub fn import(path: impl AsRef<Path>) -> Result<Import> {
+        Self::import_within(path.as_ref(), None)
+    }
+
+    pub(crate) fn import_within(path: &Path, budget: Option<&Budget>) -> Result<Import> {
+        let imported = inner::Model::import(path, budget)?;
+        Ok(Import { model: Self::new(imported.model), notes: imported.notes })
+    }
+
+    /// Writes the model in the `format` `xgboost`, `lightgbm` or `onnx`.
+    pub fn export(&self, format: &str, path: impl AsRef<Path>) -> Result<Export> {
+        let exported = self.inner.export(ExportFormat::parse(format)?, path.as_ref())?;
+        let inputs_json = serde_json::to_string(&exported).expect("it has only text and numbers");
+        Ok(Export { notes: exported.notes, inputs_json })
+    }
+
+    /// The input columns, in the order of the training data.
+    pub fn features(&self) -> impl ExactSizeIterator<Item = Feature<'_>> {
+        self.inner.schema.columns.iter().map(|column| Feature {
+            name: &column.name,
+            kind: Kind::of(column.kind),
+            categories: column.categories.len(),
+        })
+    }
+
+    /// The name of the column that it predicts.
+    pub fn label(&self) -> &str {
+        &self.inner.schema.label.name
+    }
+
+    /// The name of the column that is added to each row's score, if it was trained with one.
+    pub fn offset(&self) -> Option<&str> {
+        self.inner.schema.offset.as_deref()
+    }
+
+    /// The classes in the order of their probabilities. A model of a quantity has none.
+    pub fn classes(&self) -> &[String] {
+        &self.inner.schema.label.classes
+    }
+
+    /// The name of the objective, such as `binary`.
+    pub fn objective(&self) -> &str {
+        &self.inner.objective
+    }
+
+    /// The number of members: 1 unless it is an ensemble.
+    pub fn members(&self) -> usize {
+        self.inner.members.len()
+    }
+
+    /// The number of trees in all members.
+    pub fn trees(&self) -> usize {
+        self.inner.members.iter().map(|member| member.trees.len()).sum()
+    }
+
+    /// The parameters that one member was trained with.
+    pub fn settings(&self, member: usize) -> Option<&BTreeMap<String, String>> {
+        Some(&self.inner.members.get(member)?.settings)
+    }
+
+    /// A metric after each round of one member, on the `set` `train` or `valid`.
+    pub fn curve(&self, member: usize, set: &str, metric: &str) -> Option<&[f64]> {
+        let mut curves = self.inner.members.get(member)?.curves.iter();
+        Some(&curves.find(|curve| curve.set == set && curve.metric == metric)?.values)
+    }
+
+    /// The importance of each feature, in the order of [`features`](Self::features).
+    pub fn importances(&self) -> Vec<Importance<'_>> {
+        let pairs = self.features().zip(self.inner.importances());
+        pairs
+            .map(|(feature, used)| Importance {
+                feature: feature.name,
+                gain: used.gain,
+                splits: used.splits,
+            })
+            .collect()
+    }
+
+    /// One tree as indented text. Both numbers count from 0.
+    pub fn tree_text(&self, member: usize, tree: usize) -> Option<String> {
+        self.inner.tree_text(member, tree)
+    }
+
+    /// The model as it was after `rounds` rounds. A member with fewer keeps them all.
+    pub fn first_rounds(self, rounds: usize) -> Result<Self> {
+        let Self { inner, predictor, origin } = self;
+        drop(predictor);
+        let mut model = Arc::unwrap_or_clone(inner);
+        let per_round = model.score_count();
+        let most = model.members.iter().map(|member| member.trees.len()).max().unwrap_or(0);
+        let most = most.div_ceil(per_round);
+        if rounds > most {
+            return Err(Error::usage(format!("--trees is {rounds}, and the model has {most}")));
+        }
+        for member in &mut model.members {
+            member.trees.truncate(rounds * per_round);
+            member.curves.iter_mut().for_each(|curve| curve.values.truncate(rounds));
+        }
+        Ok(Self { origin, ..Self::new(model) })
+    }
+
+    pub(crate) fn predictor(&self) -> Result<&inner::Predictor> {
+        let lay_out = || inner::Predictor::new(Arc::clone(&self.inner));
+        self.predictor.get_or_init(lay_out).as_ref().map_err(Error::clone)
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Model")
+            .field("label", &self.label())
+            .field("objective", &self.objective())
+            .field("members", &self.members())
+            .field("trees", &self.trees())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,127 @@
+//! Metrics of a model on a table, in one streamed pass.
+
+use std::fmt;
+use std::sync::Arc;
+
+use outgrow_metrics::{Metrics, Problem};
+use serde::Serialize;
+
+use super::blocks::Blocks;
+use super::totals::tally_table;
+use super::truth::Truths;
+use crate::train::adapt_metric;
+use crate::{Data, Error, Job, Metric, Model, Result};
+
+/// The value of one metric.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct MetricValue {
+    /// The metric, such as `auc` or `ndcg@10`.
+    pub name: String,
+    /// Its value, or NaN where it has none, as for the AUC of a single class.
+    pub value: f64,
+    /// The most that the exact value can differ by, if this one is approximate.
+    pub error_bound: Option<f64>,
+}
+
+impl MetricValue {
+    pub(crate) fn all_of(values: &[outgrow_metrics::MetricValue]) -> Vec<Self> {
+        let own = |of: &outgrow_metrics::MetricValue| Self {
+            name: of.name.clone(),
+            value: of.value,
+            error_bound: of.error_bound,
+        };
+        values.iter().map(own).collect()
+    }
+}
+
+impl fmt::Display for MetricValue {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, value, error_bound } = self.clone();
+        outgrow_metrics::MetricValue { name, value, error_bound }.fmt(formatter)
+    }
+}
+
+/// What an [`Evaluator`] found.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The rows that were evaluated.
+    pub rows: u64,
+    /// The metrics, weighted, in the order they were asked for.
+    pub metrics: Vec<MetricValue>,
+    /// For a classifier of up to 256 classes, the rows by actual and then by predicted class.
+    pub confusion: Option<Vec<Vec<u64>>>,
+}
+
+/// Measures a model on labelled tables of any size. See the [crate]'s example.
+#[derive(Clone)]
+#[must_use]
+pub struct Evaluator {
+    pub(super) model: Model,
+    pub(super) label: Option<String>,
+    pub(super) weight: Option<String>,
+    pub(super) group: Option<String>,
+    pub(super) metrics: Option<String>,
+    custom: Vec<Arc<dyn outgrow_metrics::Metric>>,
+}
+
+impl Evaluator {
+    /// Evaluates `model` by every metric that applies, with the columns it was trained on.
+    pub fn new(model: &Model) -> Self {
+        let (model, custom) = (model.clone(), Vec::new());
+        Self { model, label: None, weight: None, group: None, metrics: None, custom }
+    }
+
+    /// The metrics to report, such as `auc,logloss`.
+    pub fn metrics(self, names: impl Into<String>) -> Self {
+        Self { metrics: Some(names.into()), ..self }
+    }
+
+    /// Also reports a metric of your own.
+    pub fn metric(mut self, metric: impl Metric + 'static) -> Self {
+        self.custom.push(adapt_metric(metric));
+        self
+    }
+
+    /// The label column, if it has another name here.
+    pub fn label(self, column: impl Into<String>) -> Self {
+        Self { label: Some(column.into()), ..self }
+    }
+
+    /// The column of row weights. By default it is the model's own, if the table has that.
+    pub fn weight(self, column: impl Into<String>) -> Self {
+        Self { weight: Some(column.into()), ..self }
+    }
+
+    /// The column that groups rows for ranking metrics, if it has another name here.
+    pub fn group(self, column: impl Into<String>) -> Self {
+        Self { group: Some(column.into()), ..self }
+    }
+
+    /// Reads `data` once.
+    pub fn evaluate(&self, data: Data, job: &Job) -> Result<Evaluation> {
+        let metrics = self.chosen("all")?;
+        let (skips, grouped) = (data.skips_bad_rows(), metrics.needs_groups());
+        let table = data.labelled().open(job)?;
+        let mut blocks = Blocks::new(&self.model, &table, job)?;
+        let mut truths = Truths::new(self, &table, &mut blocks, grouped, skips, job)?;
+        let evaluation = tally_table(&table, &blocks, &mut truths, &metrics, job)?;
+        truths.report(job);
+        if evaluation.rows == 0 {
+            return Err(Error::input("there are no rows to evaluate"));
+        }
+        Ok(evaluation)
+    }
+
+    pub(super) fn chosen(&self, default: &str) -> Result<Metrics> {
+        let names = self.metrics.as_deref().unwrap_or(default);
+        Metrics::chosen(names, &Problem::of(&self.model.inner), &self.custom)
+    }
+}
+
+impl fmt::Debug for Evaluator {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Evaluator").field("model", &self.model).finish_non_exhaustive()
+    }
+}

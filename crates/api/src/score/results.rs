@@ -1,0 +1,178 @@
+//! The columns of a table of predictions.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow_schema::{Field, Schema};
+use foldhash::{HashSet, HashSetExt};
+use outgrow_model::{Link, Model};
+use outgrow_schema::Kind;
+
+use super::Predictor;
+use crate::serve::most_probable;
+use crate::{Error, Result};
+
+/// What the model gave for some rows, row after row. What was not asked for is empty.
+pub(super) struct Scores {
+    pub predictions: Vec<f64>,
+    pub members: Vec<f64>,
+    pub shares: Vec<f64>,
+}
+
+/// The classes in the type that the label had.
+enum Classes<'a> {
+    None,
+    Integers(Vec<i64>),
+    Floats(Vec<f64>),
+    Booleans(Vec<bool>),
+    Names(&'a [String]),
+}
+
+pub(super) struct Results<'a> {
+    model: &'a Model,
+    names: Vec<String>,
+    kept: usize,
+    classes: Classes<'a>,
+    /// The values for each row in [`Scores::members`] and [`Scores::shares`].
+    member_width: usize,
+    share_width: usize,
+}
+
+impl<'a> Results<'a> {
+    pub fn new(asked: &'a Predictor) -> Result<Self> {
+        let model = &*asked.model.inner;
+        let classes = &model.schema.label.classes;
+        let suffixes: Vec<String> = match model.link {
+            Link::Softmax => classes.iter().map(|class| format!("_{class}")).collect(),
+            _ => vec![String::new()],
+        };
+        let mut names = asked.keep.clone();
+        names.push("prediction".to_owned());
+        names.extend(classes.iter().map(|class| format!("p_{class}")));
+        let (mut member_width, mut share_width) = (0, 0);
+        if asked.spread {
+            if model.members.len() < 2 {
+                return Err(Error::usage("--spread needs an ensemble; train one with --members"));
+            }
+            member_width = model.members.len() * suffixes.len();
+            names.extend(suffixes.iter().map(|suffix| format!("spread{suffix}")));
+        }
+        if asked.explain {
+            let features = || model.schema.columns.iter().map(|column| column.name.as_str());
+            // A feature may itself be called `base`.
+            let mut base = "base".to_owned();
+            while features().any(|name| name == base) {
+                base.push('_');
+            }
+            share_width = suffixes.len() * (model.schema.columns.len() + 1);
+            for suffix in &suffixes {
+                names.extend(features().chain([&*base]).map(|name| format!("shap{suffix}_{name}")));
+            }
+        }
+        let mut seen = HashSet::with_capacity(names.len());
+        if let Some(name) = names.iter().find(|name| !seen.insert(name.as_str())) {
+            return Err(Error::usage(format!("the output would have two columns named {name:?}")));
+        }
+        let (kept, classes) = (asked.keep.len(), Classes::of(model));
+        Ok(Self { model, names, kept, classes, member_width, share_width })
+    }
+
+    /// The memory for the names, and for the bookkeeping of each column in two batches and a file.
+    pub fn heap_bytes(&self) -> u64 {
+        self.names.iter().map(|name| 1024 + 4 * name.len() as u64).sum()
+    }
+
+    /// The memory for one row's scores, its results, and those of a row that is being written.
+    pub fn row_bytes(&self) -> u64 {
+        let longest = self.model.schema.label.classes.iter().map(String::len).max().unwrap_or(0);
+        (8 * (3 * self.names.len() + self.member_width) + 2 * longest) as u64
+    }
+
+    pub fn room_for(&self, rows: usize) -> Scores {
+        Scores {
+            predictions: vec![0.0; rows * self.model.prediction_count()],
+            members: vec![0.0; rows * self.member_width],
+            shares: vec![0.0; rows * self.share_width],
+        }
+    }
+
+    pub fn empty_batch(&self) -> RecordBatch {
+        let empty = || Arc::new(StringArray::new_null(0)) as ArrayRef;
+        self.batch((0..self.kept).map(|_| empty()).collect(), &self.room_for(0))
+    }
+
+    pub fn batch(&self, mut columns: Vec<ArrayRef>, scores: &Scores) -> RecordBatch {
+        let width = self.model.prediction_count();
+        columns.extend(self.classes.pick(scores.predictions.chunks(width).map(most_probable)));
+        columns.extend(split(&scores.predictions, width));
+        if self.member_width > 0 {
+            columns.extend(split(&self.spreads(&scores.members), self.model.score_count()));
+        }
+        columns.extend(split(&scores.shares, self.share_width));
+        let field = |(name, column): (&String, &ArrayRef)| {
+            Field::new(name, column.data_type().clone(), true)
+        };
+        let fields: Vec<Field> = self.names.iter().zip(&columns).map(field).collect();
+        RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)
+            .expect("there is a name for each column, and all have the same length")
+    }
+
+    /// The weighted standard deviation of the members' predictions, for each row and score.
+    fn spreads(&self, member_scores: &[f64]) -> Vec<f64> {
+        let (model, outputs) = (self.model, self.model.score_count());
+        let total: f64 = model.members.iter().map(|member| member.weight).sum();
+        let width = model.prediction_count();
+        let mut own = vec![0.0; model.members.len() * width];
+        let mut spreads = Vec::with_capacity(member_scores.len() / model.members.len());
+        for row in member_scores.chunks(self.member_width) {
+            for (scores, own) in row.chunks(outputs).zip(own.chunks_mut(width)) {
+                model.link.apply(scores, own);
+            }
+            for place in width - outputs..width {
+                let mean_of = |term: &dyn Fn(f64) -> f64| {
+                    let members = model.members.iter().zip(own.chunks(width));
+                    members.map(|(member, own)| member.weight / total * term(own[place])).sum()
+                };
+                let mean: f64 = mean_of(&|value| value);
+                spreads.push(mean_of(&|value| (value - mean) * (value - mean)).sqrt());
+            }
+        }
+        spreads
+    }
+}
+
+/// The columns of `values`, which has `width` of them in each row.
+fn split(values: &[f64], width: usize) -> impl Iterator<Item = ArrayRef> {
+    (0..width).map(move |place| {
+        let column = values.chunks_exact(width).map(|row| row[place]);
+        Arc::new(Float64Array::from_iter_values(column)) as ArrayRef
+    })
+}
+
+impl<'a> Classes<'a> {
+    fn of(model: &'a Model) -> Self {
+        fn parsed<T: std::str::FromStr>(names: &[String]) -> Option<Vec<T>> {
+            names.iter().map(|name| name.parse().ok()).collect()
+        }
+        let names = &model.schema.label.classes[..];
+        let typed = match model.schema.label.kind {
+            _ if names.is_empty() => Some(Self::None),
+            Kind::Category => None,
+            Kind::Boolean => parsed(names).map(Self::Booleans),
+            _ => parsed(names).map(Self::Integers).or_else(|| parsed(names).map(Self::Floats)),
+        };
+        typed.unwrap_or(Self::Names(names))
+    }
+
+    fn pick(&self, chosen: impl Iterator<Item = usize>) -> Option<ArrayRef> {
+        Some(match self {
+            Self::None => return None,
+            Self::Integers(all) => Arc::new(Int64Array::from_iter_values(chosen.map(|at| all[at]))),
+            Self::Floats(all) => Arc::new(Float64Array::from_iter_values(chosen.map(|at| all[at]))),
+            Self::Booleans(all) => {
+                Arc::new(chosen.map(|at| Some(all[at])).collect::<BooleanArray>())
+            }
+            Self::Names(all) => Arc::new(StringArray::from_iter_values(chosen.map(|at| &all[at]))),
+        })
+    }
+}

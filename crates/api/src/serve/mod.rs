@@ -1,0 +1,147 @@
+//! Prediction on the caller's thread, from values that are already in memory.
+
+mod array;
+#[cfg(feature = "arrow")]
+mod arrow;
+mod value;
+
+use foldhash::HashMap;
+use outgrow_model::Workspace;
+use outgrow_runtime::did_you_mean;
+
+pub use self::value::Value;
+use crate::{Error, Model, Result};
+
+/// The prediction for one row.
+#[derive(Debug, Clone)]
+pub struct Prediction {
+    model: Model,
+    values: Vec<f64>,
+}
+
+impl Prediction {
+    /// The predicted quantity, or the probability of the last class: of two, the positive one.
+    pub fn value(&self) -> f64 {
+        self.values[self.values.len() - 1]
+    }
+
+    /// The most probable class, if the model is a classifier.
+    pub fn class(&self) -> Option<&str> {
+        self.model.classes().get(most_probable(&self.values)).map(String::as_str)
+    }
+
+    /// The probability of each of [`Model::classes`].
+    pub fn probabilities(&self) -> &[f64] {
+        &self.values[..self.model.classes().len()]
+    }
+}
+
+/// Of equals, the first.
+pub(crate) fn most_probable(probabilities: &[f64]) -> usize {
+    let better = |best: usize, at| if probabilities[at] > probabilities[best] { at } else { best };
+    (1..probabilities.len()).fold(0, better)
+}
+
+/// A model prepared for rows whose columns come in a fixed order. Each thread needs its own.
+///
+/// ```
+/// use outgrow::Value;
+/// # let job = outgrow::Job::builder().build()?;
+/// # let data = outgrow::Data::path("datasets/flights-test.csv");
+/// # let unused = ["month", "day", "sched_dep_time", "sched_arr_time", "tailnum", "dest", "minute"];
+/// # let model = outgrow::Trainer::new("delayed").ignore(unused).set("trees", 5)?.train(data, &job)?.model;
+///
+/// let mut layout = model.layout(["carrier", "origin", "hour", "distance"])?;
+/// let prediction = layout.predict(&["UA".into(), "EWR".into(), 18.into(), Value::Missing])?;
+/// assert!((0.0..1.0).contains(&prediction.value()));
+/// # Ok::<(), outgrow::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Layout {
+    width: usize,
+    /// For each schema column, its place in the caller's rows.
+    places: Vec<usize>,
+    offset: Option<usize>,
+    row: Vec<f64>,
+    spelling: String,
+    workspace: Workspace,
+    prediction: Prediction,
+}
+
+impl Model {
+    /// Prepares for rows with these columns. They must include every feature, and the offset if
+    /// there is one. Other columns are ignored.
+    pub fn layout<S: AsRef<str>>(&self, columns: impl IntoIterator<Item = S>) -> Result<Layout> {
+        let names: Vec<S> = columns.into_iter().collect();
+        let mut found = HashMap::default();
+        for (place, name) in names.iter().enumerate() {
+            found.entry(name.as_ref()).and_modify(|twice| *twice = None).or_insert(Some(place));
+        }
+        let place = |name: &str| match found.get(name) {
+            Some(Some(place)) => Ok(*place),
+            Some(None) => Err(Error::input(format!("the column {name:?} is given twice"))),
+            None => {
+                let is_spare = |given: &&str| self.features().all(|known| known.name != *given);
+                let hint = did_you_mean(name, names.iter().map(S::as_ref).filter(is_spare));
+                Err(Error::input(format!("the model needs the column {name:?}{hint}")))
+            }
+        };
+        let values = vec![0.0; self.inner.prediction_count()];
+        Ok(Layout {
+            width: names.len(),
+            places: self.features().map(|feature| place(feature.name)).collect::<Result<_>>()?,
+            offset: self.offset().map(place).transpose()?,
+            row: vec![f64::NAN; self.features().len()],
+            spelling: String::with_capacity(value::LONGEST_NUMBER),
+            workspace: self.predictor()?.workspace(),
+            prediction: Prediction { model: self.clone(), values },
+        })
+    }
+
+    /// Predicts one row of named values. For many rows a [`Layout`] is faster.
+    ///
+    /// ```
+    /// # let job = outgrow::Job::builder().build()?;
+    /// # let data = outgrow::Data::path("datasets/flights-test.csv");
+    /// # let unused = ["month", "day", "sched_dep_time", "sched_arr_time", "tailnum", "dest", "minute", "origin", "distance"];
+    /// # let model = outgrow::Trainer::new("delayed").ignore(unused).set("trees", 5)?.train(data, &job)?.model;
+    /// let prediction = model.predict_row(&[("carrier", "UA".into()), ("hour", 6.into())])?;
+    /// assert_eq!(prediction.class(), Some("0"));
+    /// # Ok::<(), outgrow::Error>(())
+    /// ```
+    pub fn predict_row(&self, row: &[(&str, Value<'_>)]) -> Result<Prediction> {
+        let mut layout = self.layout(row.iter().map(|(name, _)| name))?;
+        layout.predict_with(|place| row[place].1)?;
+        Ok(layout.prediction)
+    }
+}
+
+impl Layout {
+    /// Predicts one row, with one value for each column of the layout. It allocates nothing.
+    pub fn predict(&mut self, row: &[Value<'_>]) -> Result<&Prediction> {
+        self.require_width(row.len())?;
+        self.predict_with(|place| row[place])
+    }
+
+    fn predict_with<'a>(&mut self, value_at: impl Fn(usize) -> Value<'a>) -> Result<&Prediction> {
+        let Prediction { model, values } = &mut self.prediction;
+        let (predictor, schema) = (model.predictor()?, &model.inner.schema);
+        for column in predictor.used_columns().iter().map(|column| *column as usize) {
+            let value = value_at(self.places[column]);
+            self.row[column] = value.encode(&schema.columns[column], &mut self.spelling)?;
+        }
+        let offset = match self.offset.zip(model.offset()) {
+            Some((place, name)) => value_at(place).as_offset(name)?,
+            None => 0.0,
+        };
+        predictor.predict_row(&self.row, offset, &mut self.workspace, values);
+        Ok(&self.prediction)
+    }
+
+    fn require_width(&self, given: usize) -> Result<()> {
+        if given == self.width {
+            return Ok(());
+        }
+        Err(Error::input(format!("{given} columns were given, and {} are needed", self.width)))
+    }
+}

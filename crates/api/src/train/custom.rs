@@ -1,0 +1,103 @@
+//! Objectives and metrics that the caller writes.
+
+use std::sync::Arc;
+
+/// How the score of a custom [`Loss`] becomes a prediction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Link {
+    /// The score is the prediction.
+    Identity,
+    /// The score is the logarithm of the prediction.
+    Log,
+    /// The score is the log odds of the second of two classes, and labels are 0 or 1.
+    Logit,
+}
+
+/// An objective of your own, on one score for each row.
+///
+/// ```
+/// struct LogCosh;
+///
+/// impl outgrow::Loss for LogCosh {
+///     fn name(&self) -> &str {
+///         "log-cosh"
+///     }
+///
+///     fn gradient(&self, label: f64, score: f64) -> (f64, f64) {
+///         ((score - label).tanh(), 1.0)
+///     }
+/// }
+///
+/// let trainer = outgrow::Trainer::new("price").loss(LogCosh);
+/// ```
+pub trait Loss: Send + Sync {
+    /// The name that the model records.
+    fn name(&self) -> &str;
+
+    /// The first and second derivative of the loss by the score.
+    fn gradient(&self, label: f64, score: f64) -> (f64, f64);
+
+    /// How the score becomes a prediction.
+    fn link(&self) -> Link {
+        Link::Identity
+    }
+}
+
+/// A metric of your own: the weighted mean of one number for each row.
+pub trait Metric: Send + Sync {
+    /// The name under which it is chosen and reported.
+    fn name(&self) -> &str;
+
+    /// One row's number. For a classifier, `label` is the index of the row's class and
+    /// `prediction` has each class's probability. Otherwise both are one value.
+    fn row(&self, label: f64, prediction: &[f64]) -> f64;
+
+    /// Whether a higher mean is the better one.
+    fn higher_is_better(&self) -> bool {
+        false
+    }
+}
+
+/// Keeps the trainer's own traits out of the public interface.
+struct Adapter<T>(T);
+
+pub(crate) fn adapt_loss(loss: impl Loss + 'static) -> Arc<dyn outgrow_train::Loss> {
+    Arc::new(Adapter(loss))
+}
+
+pub(crate) fn adapt_metric(metric: impl Metric + 'static) -> Arc<dyn outgrow_metrics::Metric> {
+    Arc::new(Adapter(metric))
+}
+
+impl<T: Loss> outgrow_train::Loss for Adapter<T> {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn gradient(&self, label: f64, score: f64) -> (f64, f64) {
+        self.0.gradient(label, score)
+    }
+
+    fn link(&self) -> outgrow_model::Link {
+        match self.0.link() {
+            Link::Identity => outgrow_model::Link::Identity,
+            Link::Log => outgrow_model::Link::Log,
+            Link::Logit => outgrow_model::Link::Logit,
+        }
+    }
+}
+
+impl<T: Metric> outgrow_metrics::Metric for Adapter<T> {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn row(&self, label: f64, prediction: &[f64]) -> f64 {
+        self.0.row(label, prediction)
+    }
+
+    fn higher_is_better(&self) -> bool {
+        self.0.higher_is_better()
+    }
+}

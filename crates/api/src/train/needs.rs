@@ -1,0 +1,73 @@
+//! The least memory of a whole run, known before its first pass over the data.
+
+use outgrow_input::Table;
+use outgrow_runtime::MIB;
+use outgrow_store::{IngestOptions, Store, smallest_ingest_memory};
+use outgrow_train::{Params, smallest_training_memory};
+
+/// What each thread past the first adds to an ingest.
+const INGEST_THREAD_BYTES: u64 = 2 * MIB;
+/// A category's name and its place in two dictionaries.
+const CATEGORY_BYTES: u64 = 96;
+
+/// Ingest and boosting come one after the other, so a run needs the larger of the two.
+pub(crate) struct Needs<'a> {
+    ingest: u64,
+    /// The cuts and dictionaries of a store that does not exist yet.
+    store: u64,
+    boosting: Option<&'a Params>,
+    rows: u64,
+    features: usize,
+    outputs: usize,
+}
+
+impl<'a> Needs<'a> {
+    pub fn of_ingest(table: &Table, options: &IngestOptions) -> Self {
+        let ingest = smallest_ingest_memory(table, options);
+        Self { ingest, store: 0, boosting: None, rows: 0, features: 0, outputs: 1 }
+    }
+
+    /// Classes and categories are not known yet, so they can add to this.
+    pub fn of_table(table: &Table, options: &IngestOptions, params: &'a Params) -> Self {
+        let columns = table.columns();
+        let features = columns.len().saturating_sub(1 + options.roles.ignore.len()).max(1);
+        // A cell of text seldom takes more than this, so the guess errs on the low side.
+        let guess = table.bytes() / (20 * columns.len().max(1) as u64);
+        let rows = table.rows().unwrap_or(guess);
+        let is_sparse = columns.iter().any(|column| column.sparse);
+        let cuts = if is_sparse { 4 } else { rows.min(params.bins.into()) };
+        let store = features as u64 * (16 * cuts + 400) + rows / 256;
+        Self { store, boosting: Some(params), rows, features, ..Self::of_ingest(table, options) }
+    }
+
+    pub fn of_store(store: &Store, params: &'a Params, outputs: usize) -> Self {
+        let (rows, features) = (store.columns.rows(), store.features.len());
+        Self { ingest: 0, store: 0, boosting: Some(params), rows, features, outputs }
+    }
+
+    pub fn with_rows(self, rows: u64) -> Self {
+        Self { rows, ..self }
+    }
+
+    pub fn with_categories(self, categories: u64) -> Self {
+        let names = categories * CATEGORY_BYTES;
+        Self { ingest: self.ingest + names, store: self.store + names, ..self }
+    }
+
+    pub fn with_validation(self, table: Option<&Table>, options: &IngestOptions) -> Self {
+        let valid = table.map_or(0, |table| self.store + smallest_ingest_memory(table, options));
+        let copies = if table.is_some() { 2 } else { 1 };
+        Self { ingest: self.ingest.max(valid), store: copies * self.store, ..self }
+    }
+
+    pub fn bytes(&self, threads: usize) -> u64 {
+        let ingest = match self.ingest {
+            0 => 0,
+            bytes => bytes + (threads as u64 - 1) * INGEST_THREAD_BYTES,
+        };
+        let boosting = self.boosting.map_or(0, |params| {
+            smallest_training_memory(params, self.rows, self.features, self.outputs, threads)
+        });
+        ingest.max(self.store + boosting)
+    }
+}

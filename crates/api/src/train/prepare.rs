@@ -1,0 +1,253 @@
+//! From the caller's data to the stores and the task that training runs on.
+
+use std::path::{Path, PathBuf};
+
+use outgrow_input::Table;
+use outgrow_runtime::{Reservation, did_you_mean, hash, release_freed_memory};
+use outgrow_store::{Destination, IngestOptions, Store, View};
+use outgrow_train::{Params, Task, inherited};
+
+use super::resume::Progress;
+use super::{Needs, Trainer, saved};
+use crate::{Data, Error, Job, Result, Summary, output};
+
+/// The share of the rows that early stopping holds out if it is given none.
+const EARLY_STOP_FRACTION: f64 = 0.1;
+
+/// Everything that boosting needs.
+pub(super) struct Prepared {
+    pub params: Params,
+    pub store: Store,
+    pub valid_store: Option<Store>,
+    /// The store's columns that are not ignored, if some are.
+    pub features: Option<Vec<usize>>,
+    pub task: Task,
+    _start_memory: Reservation,
+}
+
+/// The inputs of a run, opened and checked but not read yet.
+pub(super) struct Opened {
+    params: Params,
+    options: IngestOptions,
+    rows: Source,
+    valid: Option<(Table, bool)>,
+    start_memory: Reservation,
+    /// What the store depends on, by the name that the user knows it by.
+    pub ingredients: Vec<(String, String)>,
+}
+
+enum Source {
+    Table(Table),
+    Store(Box<Store>),
+}
+
+impl Trainer {
+    /// Builds the store `out` from `data`, to be trained on any number of times. It replaces a
+    /// store that is there. Of the parameters, `bins` and `max-categories` shape it.
+    pub fn ingest(self, data: Data, out: impl AsRef<Path>, job: &Job) -> Result<Summary> {
+        self.require_label()?;
+        self.write_store(data, out.as_ref(), job, |table, options| {
+            Store::ingest(table, options, Destination::Path(out.as_ref()), &job.inner)
+        })
+    }
+
+    /// Adds the rows of `data` to `store`, or builds it if there is none. Readers see all of the
+    /// new rows or none.
+    pub fn append(self, data: Data, store: impl AsRef<Path>, job: &Job) -> Result<Summary> {
+        if !Store::is_store(store.as_ref()) {
+            self.require_label()?;
+        }
+        self.write_store(data, store.as_ref(), job, |table, options| {
+            Store::append(table, store.as_ref(), options, &job.inner)
+        })
+    }
+
+    fn write_store(
+        &self,
+        data: Data,
+        out: &Path,
+        job: &Job,
+        write: impl FnOnce(&mut Table, &IngestOptions) -> Result<Store>,
+    ) -> Result<Summary> {
+        let options = self.ingest_options(&self.params()?, &data)?;
+        let mut table = data.labelled().open(job)?;
+        output::protect(output::files_of(&table), out)?;
+        let needs = Needs::of_ingest(&table, &options);
+        job.require("the ingest", |threads| needs.bytes(threads))?;
+        let store = write(&mut table, &options)?;
+        drop(table);
+        Summary::of_store(&store, job)
+    }
+
+    fn require_label(&self) -> Result<()> {
+        if self.roles.label.is_empty() && self.start.is_none() {
+            return Err(Error::usage("name the column to predict with --label"));
+        }
+        Ok(())
+    }
+
+    fn ingest_options(&self, params: &Params, data: &Data) -> Result<IngestOptions> {
+        let mut roles = self.roles.clone();
+        if let Some(schema) = self.start.as_ref().map(|start| &start.inner.schema) {
+            if roles.label.is_empty() {
+                roles.label.clone_from(&schema.label.name);
+            }
+            roles.weight = roles.weight.or_else(|| schema.weight.clone());
+            roles.group = roles.group.or_else(|| schema.group.clone());
+            roles.offset = roles.offset.or_else(|| schema.offset.clone());
+        }
+        Ok(IngestOptions {
+            roles,
+            bins: params.bins as usize,
+            max_categories: params.max_categories as usize,
+            skip_bad_rows: data.skips_bad_rows(),
+            check_label: Task::label_check(params),
+            inherit: self.start.as_ref().map(|start| inherited(&start.inner)).transpose()?,
+        })
+    }
+
+    /// Makes every check that needs no pass over the data. `out` is the file that the run writes.
+    pub(super) fn open(&mut self, data: Data, out: Option<&Path>, job: &Job) -> Result<Opened> {
+        let mut params = self.params()?;
+        let start_bytes = self.start.as_ref().map_or(0, |start| start.inner.heap_bytes());
+        let start_memory = job.inner.budget().reserve(start_bytes, "the model to continue")?;
+        let options = self.ingest_options(&params, &data)?;
+        let mut ingredients = ingredients(&options, &data);
+        let mut inputs: Vec<PathBuf> =
+            self.start.iter().filter_map(|start| start.origin.clone()).collect();
+        let rows = if let Some(path) = data.store()? {
+            let store = Store::open(path, &job.inner)?;
+            saved::adopt(self, &store, path, &mut params, job)?;
+            Source::Store(Box::new(store))
+        } else {
+            self.require_label()?;
+            let table = data.labelled().open(job)?;
+            inputs.extend(output::files_of(&table));
+            ingredients.extend(table.fingerprints().into_iter().enumerate().map(|(at, file)| {
+                let state = format!("{} bytes, time {}", file.bytes, file.modified_nanos);
+                (format!("the file {}", file.path.display()), format!("input {}, {state}", at + 1))
+            }));
+            Source::Table(table)
+        };
+        let valid = self.valid.take().map(|data| {
+            let skips = data.skips_bad_rows();
+            Ok::<_, Error>((data.labelled().open(job)?, skips))
+        });
+        let valid = valid.transpose()?;
+        let valid_table = valid.as_ref().map(|(table, _)| table);
+        let (needs, label) = match &rows {
+            Source::Table(table) => {
+                (Needs::of_table(table, &options, &params), &options.roles.label)
+            }
+            Source::Store(store) => (Needs::of_store(store, &params, 1), &store.roles().label),
+        };
+        if let Some(table) = valid_table {
+            inputs.extend(output::files_of(table));
+            let is_in_training = !matches!(&rows, Source::Table(rows) if !rows.has(label));
+            if is_in_training && !table.has(label) {
+                let hint = did_you_mean(label, table.columns().iter().map(|column| &*column.name));
+                return Err(Error::input(format!("--valid has no column {label:?}{hint}")));
+            }
+        }
+        if let Some(out) = out {
+            output::protect(&inputs, out)?;
+            output::probe(out)?;
+        }
+        let needs = needs.with_validation(valid_table, &options);
+        job.require("training on this table", |threads| needs.bytes(threads))?;
+        Ok(Opened { params, options, rows, valid, start_memory, ingredients })
+    }
+
+    /// Ingests what is not a store yet, and resolves the objective.
+    pub(super) fn prepare(
+        &self,
+        opened: Opened,
+        progress: Option<&Progress>,
+        job: &Job,
+    ) -> Result<Prepared> {
+        let Opened { params, options, rows, valid, start_memory, .. } = opened;
+        let (store, features) = match (rows, progress) {
+            (Source::Store(store), _) => {
+                let features = saved::features(&store, &self.roles)?;
+                store.verify(features.as_deref(), &job.inner)?;
+                (*store, features)
+            }
+            (Source::Table(mut table), Some(progress)) => {
+                (progress.store(&mut table, &options, &job.inner)?, None)
+            }
+            (Source::Table(mut table), None) => {
+                (Store::ingest(&mut table, &options, Destination::Scratch, &job.inner)?, None)
+            }
+        };
+        let custom = self.custom.clone();
+        let task = match &self.start {
+            Some(start) => Task::continuing(&start.inner, &store, &params, custom, &job.inner)?,
+            None => Task::new(&store, &params, custom, &job.inner)?,
+        };
+        let valid_store = valid.map(|(mut table, skip_bad_rows)| {
+            let options = IngestOptions { skip_bad_rows, ..options };
+            Store::ingest_like(&mut table, &store, &options, &job.inner)
+        });
+        let valid_store = valid_store.transpose().map_err(|error| error.at("--valid"))?;
+        release_freed_memory();
+        let needs = Needs::of_store(&store, &params, task.outputs());
+        job.require("training on this table", |threads| needs.bytes(threads))?;
+        Ok(Prepared { params, store, valid_store, features, task, _start_memory: start_memory })
+    }
+}
+
+impl Opened {
+    /// Gives early stopping rows to stop by, if it has none.
+    pub fn hold_out_for_early_stop(&mut self, job: &Job) {
+        let params = &mut self.params;
+        if params.early_stop.is_some() && params.valid_fraction.is_none() && self.valid.is_none() {
+            params.valid_fraction = Some(EARLY_STOP_FRACTION);
+            job.inner.note(
+                "--early-stop holds out a tenth of the rows; \
+                 choose others with --valid or --valid-fraction",
+            );
+        }
+    }
+}
+
+impl Prepared {
+    /// The rows to train on, and those to validate on: of the validation store if there is one.
+    pub fn views(&self, job: &Job) -> Result<(View, Option<View>)> {
+        let (store, job) = (&self.store, &job.inner);
+        let Some(share) = self.params.valid_fraction else {
+            return Ok((View::all(store), self.valid_store.as_ref().map(View::all)));
+        };
+        let key = hash::stream(self.params.seed, "holdout");
+        let held_out = View::by_lot(store, key, job, |lot| u8::from(lot < share))?;
+        let rest = held_out.complement(store, job)?;
+        if held_out.rows() == 0 || rest.rows() == 0 {
+            let (held, all) = (held_out.rows(), store.columns.rows());
+            return Err(Error::input(format!(
+                "--valid-fraction {share} holds out {held} of {all} rows; both parts need some"
+            )));
+        }
+        Ok((rest, Some(held_out)))
+    }
+}
+
+fn ingredients(options: &IngestOptions, data: &Data) -> Vec<(String, String)> {
+    let roles = &options.roles;
+    let inherited = options.inherit.as_ref().map(|inherited| {
+        let text = serde_json::to_vec(&(&inherited.schema, &inherited.cuts)).unwrap_or_default();
+        format!("a model whose columns hash to {:016x}", hash::bytes(&text))
+    });
+    let flags = [
+        ("label", roles.label.clone()),
+        ("weight", roles.weight.clone().unwrap_or_default()),
+        ("group", roles.group.clone().unwrap_or_default()),
+        ("offset", roles.offset.clone().unwrap_or_default()),
+        ("ignore", roles.ignore.join(",")),
+        ("categorical", roles.categorical.join(",")),
+        ("bins", options.bins.to_string()),
+        ("max-categories", options.max_categories.to_string()),
+        ("continue-from", inherited.unwrap_or_default()),
+    ];
+    let reading = data.given.iter().map(|(name, value)| (name.as_str(), value.clone()));
+    let given = flags.into_iter().chain(reading).filter(|(_, value)| !value.is_empty());
+    given.map(|(name, value)| (format!("--{name}"), value)).collect()
+}

@@ -1,0 +1,79 @@
+//! Training on a store that was built earlier, with what was decided then.
+
+use std::path::Path;
+
+use outgrow_runtime::did_you_mean;
+use outgrow_schema::Kind;
+use outgrow_store::{Roles, Store};
+use outgrow_train::Params;
+
+use super::Trainer;
+use crate::{Error, Job, Result};
+
+/// Takes the store's settings, and refuses a call that asks for others or a store that is stale.
+pub(super) fn adopt(
+    trainer: &Trainer,
+    store: &Store,
+    path: &Path,
+    params: &mut Params,
+    job: &Job,
+) -> Result<()> {
+    let (asked, built, path) = (&trainer.roles, store.roles(), path.display());
+    let bins = store.bins().to_string();
+    let pairs = [
+        ("label", Some(&asked.label).filter(|label| !label.is_empty()), Some(&built.label)),
+        ("weight", asked.weight.as_ref(), built.weight.as_ref()),
+        ("group", asked.group.as_ref(), built.group.as_ref()),
+        ("offset", asked.offset.as_ref(), built.offset.as_ref()),
+        ("bins", trainer.settings.get("bins"), Some(&bins)),
+    ];
+    for (flag, asked, built) in pairs {
+        if let Some(asked) = asked.filter(|asked| built != Some(asked)) {
+            let built = built.map_or("without it".to_owned(), |value| format!("with {value:?}"));
+            return Err(Error::usage(format!(
+                "--{flag} is {asked:?}, but the store {path} was built {built}; ingest again"
+            )));
+        }
+    }
+    params.bins = store.bins() as u32;
+    if trainer.settings.contains_key("max-categories") {
+        job.inner.warn("--max-categories has no effect on a store; give it to ingest");
+    }
+    for name in &asked.categorical {
+        if store.schema.columns[position(store, name, "--categorical")?].kind != Kind::Category {
+            return Err(Error::usage(format!(
+                "the store {path} holds {name:?} as numbers; ingest again with --categorical"
+            )));
+        }
+    }
+    let stale = store.stale_sources();
+    let Some(first) = stale.first().map(|file| file.display()) else { return Ok(()) };
+    let others = if stale.len() > 1 { format!(" and {} more", stale.len() - 1) } else { "".into() };
+    let message = format!("{first}{others} changed after the store {path} was built");
+    if !trainer.allow_stale {
+        return Err(Error::input(format!("{message}; ingest again, or give --allow-stale")));
+    }
+    job.inner.warn(&message);
+    Ok(())
+}
+
+/// The store's features that `asked` does not ignore, unless that is all of them.
+pub(super) fn features(store: &Store, asked: &Roles) -> Result<Option<Vec<usize>>> {
+    let mut is_kept = vec![true; store.features.len()];
+    for name in asked.ignore.iter().filter(|name| !store.roles().ignore.contains(name)) {
+        is_kept[position(store, name, "--ignore")?] = false;
+    }
+    let kept: Vec<usize> = (0..is_kept.len()).filter(|column| is_kept[*column]).collect();
+    if kept.is_empty() {
+        return Err(Error::input("no column is left to be a feature"));
+    }
+    Ok((kept.len() < is_kept.len()).then_some(kept))
+}
+
+fn position(store: &Store, name: &str, flag: &str) -> Result<usize> {
+    let names = || store.schema.columns.iter().map(|column| column.name.as_str());
+    names().position(|known| known == name).ok_or_else(|| {
+        let hint = did_you_mean(name, names());
+        Error::input(format!("the store has no feature {name:?} for {flag}{hint}"))
+    })
+}

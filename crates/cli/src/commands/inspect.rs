@@ -1,0 +1,185 @@
+//! `outgrow inspect` and `outgrow verify`
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use clap::{ArgMatches, Command, value_parser};
+use outgrow_metrics::format_value;
+use outgrow_runtime::{MIB, format_size};
+use serde_json::json;
+
+use crate::cli::flags::{self, path_of, paths_of};
+use crate::cli::session::Session;
+use crate::cli::text::{count, row, table};
+use crate::{ColumnSummary, Error, Kind, Model, Result, Summary};
+
+const EXAMPLES: &str = "\
+inspect data/*.csv
+inspect store
+inspect model --tree 0";
+
+pub fn command() -> Command {
+    let number = |name, help| flags::value(name, "N", help).value_parser(value_parser!(usize));
+    flags::working("inspect", "Describe a model, a store or a table", EXAMPLES)
+        .args([
+            flags::operand("PATH", "A model, a store, or data").num_args(1..),
+            number("tree", "Print this tree of a model, counting from 0"),
+            number("member", "Show this member of an ensemble, counting from 0 [default: 0]"),
+        ])
+        .args(flags::reading())
+}
+
+pub fn run(matches: &ArgMatches) -> Result<()> {
+    let session = Session::begin(matches)?;
+    let (tree, member) = (matches.get_one("tree").copied(), matches.get_one("member").copied());
+    if let [path] = paths_of(matches, "PATH")[..]
+        && is_model(path)
+    {
+        session.job.require("a model", |_| 0)?;
+        return show_model(&session, &session.job.load_model(path)?, member.unwrap_or(0), tree);
+    }
+    if tree.or(member).is_some() {
+        return Err(Error::usage("--tree and --member need a model"));
+    }
+    let summary = session.data("PATH")?.inspect(&session.job)?;
+    session.finish(&summary, || describe_table(&summary))
+}
+
+/// A pipe is never taken for a model, since looking would consume its first bytes.
+fn is_model(path: &Path) -> bool {
+    const OPENING: &[u8] = br#"{"format":"outgrow-model""#;
+    let mut start = [0; OPENING.len()];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == OPENING
+}
+
+fn show_model(
+    session: &Session<'_>,
+    model: &Model,
+    member: usize,
+    tree: Option<usize>,
+) -> Result<()> {
+    let settings = model.settings(member).ok_or_else(|| {
+        let members = count(model.members() as u64, "member");
+        Error::usage(format!("--member counts from 0, and the model has {members}"))
+    })?;
+    if let Some(tree) = tree {
+        let text = model.tree_text(member, tree).ok_or_else(|| {
+            let trees = count(model.inner.members[member].trees.len() as u64, "tree");
+            Error::usage(format!("--tree counts from 0, and there are {trees}"))
+        })?;
+        return session.finish(json!({"tree": text}), || text.clone());
+    }
+    #[derive(serde::Serialize)]
+    struct Described<'a> {
+        #[serde(flatten)]
+        feature: crate::Feature<'a>,
+        gain: f64,
+        splits: f64,
+    }
+    #[derive(serde::Serialize)]
+    struct Fields<'a> {
+        #[serde(flatten)]
+        outline: serde_json::Value,
+        features: &'a [Described<'a>],
+    }
+    let pairs = model.features().zip(model.importances());
+    let mut features: Vec<Described<'_>> = pairs
+        .map(|(feature, used)| Described { feature, gain: used.gain, splits: used.splits })
+        .collect();
+    features.sort_by(|a, b| b.gain.total_cmp(&a.gain));
+    let schema = &model.inner.schema;
+    let outline = json!({
+        "objective": model.objective(),
+        "label": model.label(),
+        "classes": model.classes(),
+        "weight": schema.weight,
+        "group": schema.group,
+        "offset": schema.offset,
+        "lookups": schema.lookups,
+        "members": model.members(),
+        "combine": model.inner.combiner.name(),
+        "trees": model.trees(),
+        "settings": settings,
+    });
+    session.finish(Fields { outline, features: &features }, || {
+        let total: f64 = features.iter().map(|one| one.gain).sum();
+        let rows = features.iter().map(|Described { feature, gain, splits }| {
+            let kind = match feature.kind {
+                Kind::Category => format!("category ({})", feature.categories),
+                kind => kind.to_string(),
+            };
+            let share = if total > 0.0 { 100.0 * gain / total } else { 0.0 };
+            row![feature.name, kind, format!("{share:.1}%"), format!("{splits:.0}")]
+        });
+        let features =
+            table(2, [row!["feature", "kind", "gain", "splits"]].into_iter().chain(rows));
+        let settings = table(2, settings.iter().map(|(name, value)| row![name, value]));
+        format!("{}\n{features}\n{settings}", outline_of(model))
+    })
+}
+
+fn outline_of(model: &Model) -> String {
+    let (schema, classes) = (&model.inner.schema, model.classes());
+    let mut shown = classes[..classes.len().min(30)].join(", ");
+    shown.extend((classes.len() > 30).then(|| format!(" and {} more", classes.len() - 30)));
+    let members = format!("{}, combined by {}", model.members(), model.inner.combiner.name());
+    let facts = [
+        ("objective", Some(model.objective().to_owned())),
+        ("label", Some(model.label().to_owned())),
+        ("classes", (!classes.is_empty()).then_some(shown)),
+        ("weight", schema.weight.clone()),
+        ("group", schema.group.clone()),
+        ("offset", schema.offset.clone()),
+        ("members", (model.members() > 1).then_some(members)),
+        ("trees", Some(model.trees().to_string())),
+    ];
+    table(2, facts.into_iter().filter_map(|(name, value)| Some(row![name, value?])))
+}
+
+fn describe_table(summary: &Summary) -> String {
+    let header = row!["column", "role", "kind", "missing", "distinct", "lowest", "highest"];
+    let columns = [header].into_iter().chain(summary.columns.iter().map(describe_column));
+    let stale = summary
+        .stale_sources
+        .iter()
+        .map(|file| format!("{} has changed since the store was built\n", file.display()));
+    format!(
+        "{}, {} as a store\ntraining with the defaults needs at least --memory {}MiB\n{}\n{}",
+        count(summary.rows, "row"),
+        format_size(summary.store_bytes),
+        summary.smallest_budget / MIB,
+        stale.collect::<String>(),
+        table(3, columns),
+    )
+}
+
+fn describe_column(column: &ColumnSummary) -> Vec<String> {
+    let show = |value: f64| match column.kind {
+        Kind::Time => arrow_array::temporal_conversions::timestamp_s_to_datetime(value as i64)
+            .map_or(value.to_string(), |time| time.to_string().replace(" 00:00:00", "")),
+        _ if value.fract() == 0.0 && value.abs() < 1e15 => value.to_string(),
+        _ => format_value(value),
+    };
+    let [lowest, highest] = column.range.map(|ends| ends.map(show)).unwrap_or_default();
+    let missing = match 100.0 * column.missing_share {
+        0.0 => "0".to_owned(),
+        ..0.05 => "<0.1%".to_owned(),
+        percent => format!("{percent:.1}%"),
+    };
+    let distinct = column.cardinality.map(|count| count.to_string()).unwrap_or_default();
+    row![column.name, column.role, column.kind, missing, distinct, lowest, highest]
+}
+
+pub fn verify_command() -> Command {
+    flags::working("verify", "Check every byte of a model or a store", "verify store")
+        .arg(flags::operand("PATH", "A model or a store"))
+}
+
+pub fn verify(matches: &ArgMatches) -> Result<()> {
+    let (session, path) = (Session::begin(matches)?, path_of(matches, "PATH"));
+    session.job.verify(path)?;
+    session.finish(json!({"intact": true}), || format!("{}: intact\n", path.display()))
+}

@@ -1,0 +1,28 @@
+//! Each command: its flags, and what it calls and prints.
+
+mod completions;
+mod convert;
+mod evaluate;
+mod ingest;
+mod inspect;
+mod predict;
+mod train;
+
+use clap::{ArgMatches, Command};
+
+pub(super) use self::train::how_to_resume;
+use crate::Result;
+
+type Entry = (fn() -> Command, fn(&ArgMatches) -> Result<()>);
+
+pub(super) const COMMANDS: &[Entry] = &[
+    (train::command, train::run),
+    (predict::command, predict::run),
+    (evaluate::command, evaluate::run),
+    (ingest::command, ingest::run),
+    (inspect::command, inspect::run),
+    (inspect::verify_command, inspect::verify),
+    (convert::export_command, convert::export),
+    (convert::import_command, convert::import),
+    (completions::command, completions::run),
+];

@@ -1,0 +1,64 @@
+//! `outgrow predict`
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use clap::{Arg, ArgMatches, Command, value_parser};
+use serde_json::json;
+
+use crate::cli::flags::{self, path_of};
+use crate::cli::session::Session;
+use crate::cli::text::count;
+use crate::{Error, Model, Predictor, Result};
+
+const EXAMPLES: &str = "\
+predict model new.csv
+predict model data/ --keep id --out predictions.parquet
+predict model new.csv --explain";
+
+pub fn command() -> Command {
+    let out = "A .csv, .tsv, .parquet, .jsonl or .arrow file, or - for CSV on standard output";
+    flags::working("predict", "Predict each row of a table", EXAMPLES)
+        .args([
+            flags::model(),
+            flags::data(),
+            flags::out("FILE", out).required(false).default_value("-"),
+            flags::list("keep", "Input columns to copy to the output"),
+            flags::switch("explain", "Add each feature's SHAP value"),
+            flags::switch("spread", "Add the standard deviation of an ensemble's members"),
+            trees_flag(),
+        ])
+        .args(flags::reading())
+}
+
+pub fn trees_flag() -> Arg {
+    flags::value("trees", "N", "Use only the first N rounds").value_parser(value_parser!(usize))
+}
+
+/// The operand `MODEL`, cut to `--trees`.
+pub fn model_of(session: &Session<'_>, matches: &ArgMatches) -> Result<Model> {
+    match matches.get_one("trees") {
+        Some(rounds) => session.model()?.first_rounds(*rounds),
+        None => session.model(),
+    }
+}
+
+pub fn run(matches: &ArgMatches) -> Result<()> {
+    let out = path_of(matches, "out");
+    let is_printed = out == Path::new("-");
+    if is_printed && matches.get_flag("json") {
+        return Err(Error::usage(
+            "--json needs standard output for itself; write the rows with --out, such as p.jsonl",
+        ));
+    }
+    let session = Session::begin_with_bars(matches, !(is_printed && io::stdout().is_terminal()))?;
+    let rows = Predictor::new(&model_of(&session, matches)?)
+        .keep(matches.get_many::<String>("keep").into_iter().flatten())
+        .explain(matches.get_flag("explain"))
+        .spread(matches.get_flag("spread"))
+        .write(session.data("DATA")?, out, &session.job)?;
+    session.finish(json!({"rows": rows}), || match is_printed {
+        true => String::new(),
+        false => format!("{}: {}\n", out.display(), count(rows, "row")),
+    })
+}

@@ -1,0 +1,79 @@
+//! `outgrow train`
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Command};
+use serde_json::json;
+
+use crate::cli::flags::{self, path_of};
+use crate::cli::session::{Session, bounds_by_name, by_name};
+use crate::cli::text::{self, count};
+use crate::train::progress_folder;
+use crate::{Result, Trained, output};
+
+const EXAMPLES: &str = "\
+train data/*.parquet --label y --memory 256MiB --out model
+train train.csv --label price --ignore id --trees 2000 --early-stop 50 --out model
+train store --valid test.csv --depth 8 --out model --resume
+train data/ --label y --members 8 --member-rows 0.25 --out bag";
+
+pub fn command() -> Command {
+    flags::working("train", "Train a model", EXAMPLES)
+        .args([
+            flags::data_or_store(),
+            flags::out("MODEL", "The model file to write"),
+            flags::path("valid", "DATA", "Rows to validate on").num_args(1..),
+            flags::config(),
+            flags::switch("resume", "Continue this command if it was interrupted"),
+            flags::path("continue-from", "MODEL", "Add --trees more rounds to this model"),
+            flags::switch("allow-stale", "Use a store even if its source files have changed"),
+        ])
+        .args(flags::roles())
+        .args(flags::parameters(|_| true))
+        .args(flags::reading())
+}
+
+pub fn run(matches: &ArgMatches) -> Result<()> {
+    let session = Session::begin(matches)?;
+    let out = path_of(matches, "out");
+    output::protect(matches.get_one::<PathBuf>("config"), out)?;
+    let mut trainer = session
+        .settings
+        .trainer()?
+        .resume(matches.get_flag("resume"))
+        .allow_stale(matches.get_flag("allow-stale"));
+    if let Some(valid) = session.optional_data("valid")? {
+        trainer = trainer.valid(valid);
+    }
+    if let Some(start) = matches.get_one::<PathBuf>("continue-from") {
+        trainer = trainer.continue_from(&session.job.load_model(start)?);
+    }
+    let trained = trainer.train_to(session.data("DATA")?, out, &session.job)?;
+    let Trained { model, rows, rounds, round_seconds, train, valid } = &trained;
+    let fields = json!({
+        "objective": model.objective(),
+        "rows": rows,
+        "rounds": rounds,
+        "round_seconds": round_seconds,
+        "metrics": {"train": by_name(train), "valid": by_name(valid)},
+        "error_bounds": {"train": bounds_by_name(train), "valid": bounds_by_name(valid)},
+    });
+    session.finish(fields, || {
+        let (trees, rows) = (count(model.trees() as u64, "tree"), count(*rows, "row"));
+        let mut lines = format!("{}: {}, {trees} on {rows}\n", out.display(), model.objective());
+        for (set, values) in [("train", train), ("valid", valid)] {
+            lines.extend(
+                (!values.is_empty()).then(|| format!("{set}: {}\n", text::metrics(values))),
+            );
+        }
+        lines
+    })
+}
+
+/// The end of the message that an interrupted command leaves.
+pub fn how_to_resume(command: &str, matches: &ArgMatches) -> String {
+    let folder = (command == "train").then(|| progress_folder(path_of(matches, "out")));
+    folder.filter(|folder| folder.exists()).map_or_else(String::new, |folder| {
+        format!("; the progress is in {}, so add --resume to continue", folder.display())
+    })
+}

@@ -1,0 +1,73 @@
+//! The command line: arguments and printing over the library.
+//!
+//! It is a module of the library so that the Python package can offer the same command.
+
+mod commands;
+mod console;
+mod flags;
+mod process;
+mod session;
+mod settings;
+mod text;
+
+use std::ffi::OsString;
+
+use clap::Command;
+
+use self::commands::COMMANDS;
+use self::console::say;
+use crate::ErrorKind;
+
+const EXAMPLES: &str = "\
+Examples:
+  outgrow train data/*.parquet --label y --memory 256MiB --out model
+  outgrow predict model new.csv --out predictions.csv
+  outgrow evaluate model test.csv
+  outgrow help train";
+
+fn command() -> Command {
+    Command::new("outgrow")
+        .bin_name("outgrow")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .after_help(EXAMPLES)
+        .max_term_width(110)
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands(COMMANDS.iter().map(|(define, _)| define().args_override_self(true)))
+}
+
+/// Runs the `outgrow` command, and returns its exit code. `arguments` begin with the program's
+/// name. Unlike the rest of the crate, it prints, handles signals and tunes the allocator.
+pub fn run_command_line(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
+    let mut command = command();
+    let matches = match command.try_get_matches_from_mut(arguments.into_iter().map(Into::into)) {
+        Ok(matches) => matches,
+        Err(refusal) => {
+            // A closed pipe is no fault, and there is nowhere else to report one.
+            let _ = refusal.print();
+            return refusal.exit_code() as u8;
+        }
+    };
+    let (name, matches) = matches.subcommand().expect("a command is required");
+    let index = command.get_subcommands().position(|known| known.get_name() == name);
+    let (_, run) = COMMANDS[index.expect("clap found it among these")];
+    let Err(error) = run(matches) else { return 0 };
+    match (error.kind(), process::signal_received()) {
+        (ErrorKind::Cancelled, Some(signal)) => {
+            say(&format!("stopped{}", commands::how_to_resume(name, matches)));
+            128 + signal
+        }
+        // Whoever read the output has seen enough.
+        (ErrorKind::Cancelled, None) => 0,
+        (kind, _) => {
+            say(&format!("error: {error}"));
+            if kind == ErrorKind::Usage { 2 } else { 1 }
+        }
+    }
+}
+
+#[test]
+fn the_flags_are_consistent() {
+    command().debug_assert();
+}

@@ -1,0 +1,60 @@
+//! What a command may do and a library may not: handle signals and tune the allocator.
+
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level;
+
+use crate::Cancel;
+
+/// How long a job that has written nothing yet gets to stop by itself.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+static SIGNAL: AtomicU8 = AtomicU8::new(0);
+static WORKING: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn signal_received() -> Option<u8> {
+    Some(SIGNAL.load(Ordering::Relaxed)).filter(|signal| *signal != 0)
+}
+
+/// From now on the job has progress to keep or files to remove, and is left to stop by itself.
+pub(super) fn work_has_begun() {
+    WORKING.store(true, Ordering::Relaxed);
+}
+
+/// The first signal cancels the job. A second one ends the process at once, which is safe too.
+pub(super) fn cancel_on_signal(cancel: Cancel) {
+    // Without handlers a signal ends the process, and only the latest rounds are lost.
+    let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) else { return };
+    let watch = move || {
+        for signal in &mut signals {
+            if SIGNAL.swap(signal as u8, Ordering::Relaxed) != 0 {
+                low_level::exit(128 + signal);
+            }
+            cancel.cancel();
+            // A job that waits for standard input never looks at the switch.
+            thread::sleep(PATIENCE);
+            if !WORKING.load(Ordering::Relaxed) {
+                low_level::exit(128 + signal);
+            }
+        }
+    };
+    let _ = thread::Builder::new().name("signals".into()).spawn(watch);
+}
+
+/// Keeps the freed memory that glibc holds on to small beside the budget. Left alone, it raises
+/// both thresholds as large blocks are freed, up to 64 MiB for each thread.
+#[allow(unsafe_code)]
+pub(super) fn tune_allocator(budget: u64, threads: usize) {
+    let own = (budget / 32 / threads as u64).clamp(256 << 10, 32 << 20) as i32;
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` takes any values, and locks the allocator while it changes them.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, own);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * own);
+    }
+    let _ = own;
+}

@@ -1,0 +1,130 @@
+//! What every command that does work begins and ends with: a job, and its results.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::ArgMatches;
+use outgrow_runtime::{IoContext, format_size};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::console::{Console, say};
+use super::flags::path_of;
+use super::process;
+use super::settings::Settings;
+use super::text::{duration, printable};
+use crate::{Cancel, Data, Error, ErrorKind, Job, MetricValue, Model, Result, Usage};
+
+pub(super) struct Session<'a> {
+    pub job: Job,
+    pub settings: Settings,
+    matches: &'a ArgMatches,
+}
+
+impl<'a> Session<'a> {
+    pub fn begin(matches: &'a ArgMatches) -> Result<Self> {
+        Self::begin_with_bars(matches, true)
+    }
+
+    pub fn begin_with_bars(matches: &'a ArgMatches, bars: bool) -> Result<Self> {
+        let settings = Settings::of(matches)?;
+        let (console, cancel) = (Console::new(matches.get_flag("quiet"), bars), Cancel::new());
+        let mut job =
+            Job::builder().cancel(cancel.clone()).observer(move |event| console.show(event));
+        if let Some(bytes) = matches.get_one("memory") {
+            job = job.memory(*bytes);
+        }
+        if let Some(threads) = matches.get_one("threads") {
+            job = job.threads(*threads);
+        }
+        if let Some(folder) = matches.get_one::<PathBuf>("scratch") {
+            job = job.scratch(folder);
+        }
+        let job = job.build()?;
+        process::tune_allocator(job.inner.budget().limit(), job.inner.threads());
+        process::cancel_on_signal(cancel);
+        Ok(Self { job, settings, matches })
+    }
+
+    /// The operand `MODEL`.
+    pub fn model(&self) -> Result<Model> {
+        self.job.load_model(path_of(self.matches, "MODEL"))
+    }
+
+    /// The paths of an operand or a flag, with the reading options.
+    pub fn data(&self, name: &str) -> Result<Data> {
+        self.settings.data(self.matches, name)
+    }
+
+    /// As [`data`](Self::data), for a flag that may be absent.
+    pub fn optional_data(&self, name: &str) -> Result<Option<Data>> {
+        self.matches.contains_id(name).then(|| self.data(name)).transpose()
+    }
+
+    pub fn note(&self, text: &str) {
+        self.job.inner.note(text);
+    }
+
+    /// Prints the results, as the object `fields` or as `text`, and then the closing summary.
+    pub fn finish(&self, fields: impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        #[derive(Serialize)]
+        struct Printed<'a, T> {
+            #[serde(flatten)]
+            fields: T,
+            usage: &'a Usage,
+        }
+        let usage = self.job.usage();
+        if self.matches.get_flag("json") {
+            let mut out = io::BufWriter::new(io::stdout().lock());
+            let written = serde_json::to_writer(&mut out, &Printed { fields, usage: &usage });
+            let written = written.map_err(io::Error::from).and_then(|()| out.write_all(b"\n"));
+            closed_or_failed(written.and_then(|()| out.flush()))?;
+        } else {
+            print(printable(&text()).as_bytes())?;
+        }
+        if !self.matches.get_flag("quiet") && !usage.phases.is_empty() {
+            say(&summary(&usage));
+        }
+        Ok(())
+    }
+}
+
+/// Writes to standard output. If its reader has gone, the job counts as cancelled.
+pub(super) fn print(text: &[u8]) -> Result<()> {
+    let mut out = io::stdout().lock();
+    closed_or_failed(out.write_all(text).and_then(|()| out.flush()))
+}
+
+fn closed_or_failed(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {
+            Err(Error::new(ErrorKind::Cancelled, "standard output was closed"))
+        }
+        outcome => outcome.cannot("write to", Path::new("standard output")),
+    }
+}
+
+fn summary(usage: &Usage) -> String {
+    let phases =
+        usage.phases.iter().map(|phase| format!("{} {}", phase.name, duration(phase.seconds)));
+    let peak = usage.peak_memory.map_or("unknown".to_owned(), format_size);
+    format!(
+        "done in {} ({}); read {}; peak memory {peak} of {}; {}",
+        duration(usage.seconds),
+        phases.collect::<Vec<_>>().join(", "),
+        format_size(usage.bytes_read),
+        format_size(usage.memory_budget),
+        super::text::count(usage.threads as u64, "thread"),
+    )
+}
+
+/// Metrics as a JSON object of their values by name.
+pub(super) fn by_name(metrics: &[MetricValue]) -> Value {
+    metrics.iter().map(|metric| (metric.name.clone(), json!(metric.value))).collect()
+}
+
+/// The error bounds of those metrics that are approximate, by name.
+pub(super) fn bounds_by_name(metrics: &[MetricValue]) -> Value {
+    let bound = |metric: &MetricValue| Some((metric.name.clone(), json!(metric.error_bound?)));
+    metrics.iter().filter_map(bound).collect()
+}

@@ -1,0 +1,112 @@
+//! Columns, parameters and reading options, from a config file and from flags.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use clap::ArgMatches;
+use outgrow_input::ReadOptions;
+use outgrow_runtime::{IoContext, did_you_mean};
+use toml::Value;
+
+use super::flags::{ROLES, paths_of};
+use crate::{Data, Error, Result, Trainer};
+
+/// The values given for each name. Only lists have more than one.
+pub(super) struct Settings(BTreeMap<String, Vec<String>>);
+
+impl Settings {
+    pub fn of(matches: &ArgMatches) -> Result<Self> {
+        let flags = ROLES.iter().chain(ReadOptions::FLAGS).map(|flag| flag.0.to_owned());
+        let names: Vec<String> =
+            flags.chain(Trainer::parameters().into_iter().map(|known| known.name)).collect();
+        let mut settings = match matches.try_get_one::<PathBuf>("config") {
+            Ok(Some(path)) => read_config(path, &names)?,
+            _ => BTreeMap::new(),
+        };
+        for name in names {
+            if let Ok(Some(values)) = matches.try_get_many::<String>(&name) {
+                settings.insert(name, values.cloned().collect());
+            }
+        }
+        Ok(Self(settings))
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.0.get(name).map(|values| values.join(","))
+    }
+
+    fn list(&self, name: &str) -> impl Iterator<Item = &String> {
+        self.0.get(name).into_iter().flatten().filter(|name| !name.is_empty())
+    }
+
+    /// The paths of the operand or flag `name`, to be read with the reading options.
+    pub fn data(&self, matches: &ArgMatches, name: &str) -> Result<Data> {
+        let mut data = Data::paths(paths_of(matches, name));
+        for (flag, ..) in ReadOptions::FLAGS {
+            if let Some(value) = self.text(flag) {
+                data = data.option(flag, value)?;
+            }
+        }
+        Ok(data)
+    }
+
+    pub fn trainer(&self) -> Result<Trainer> {
+        let mut trainer = Trainer::new(self.text("label").unwrap_or_default())
+            .ignore(self.list("ignore"))
+            .categorical(self.list("categorical"));
+        type Role = fn(Trainer, String) -> Trainer;
+        let roles: [(&str, Role); 3] =
+            [("weight", Trainer::weight), ("group", Trainer::group), ("offset", Trainer::offset)];
+        for (name, give) in roles {
+            if let Some(column) = self.text(name) {
+                trainer = give(trainer, column);
+            }
+        }
+        for parameter in Trainer::parameters() {
+            if let Some(value) = self.text(&parameter.name) {
+                trainer = trainer.set(&parameter.name, value)?;
+            }
+        }
+        Ok(trainer)
+    }
+}
+
+fn read_config(path: &Path, known: &[String]) -> Result<BTreeMap<String, Vec<String>>> {
+    let refuse = |problem: String| Error::usage(problem).at(path.display());
+    let text = fs::read_to_string(path).cannot("read", path)?;
+    let table = text.trim_start_matches('\u{feff}').parse::<toml::Table>();
+    let table = table.map_err(|cause| refuse(cause.to_string().trim_end().to_owned()))?;
+    let mut settings = BTreeMap::new();
+    for (key, value) in table {
+        let name = key.replace('_', "-");
+        if !known.contains(&name) {
+            let hint = did_you_mean(&name, known.iter().map(String::as_str));
+            return Err(refuse(format!("there is no setting {key:?}{hint}")));
+        }
+        let values = match &value {
+            Value::String(text) if ["ignore", "categorical"].contains(&&*name) => {
+                Some(text.split(',').map(str::to_owned).collect())
+            }
+            Value::Array(items) => items.iter().map(plain).collect(),
+            value => plain(value).map(|text| vec![text]),
+        };
+        let values = values.ok_or_else(|| {
+            refuse(format!("{key} must be a number, a string, or a list of them"))
+        })?;
+        if settings.insert(name, values).is_some() {
+            return Err(refuse(format!("{key} is set twice")));
+        }
+    }
+    Ok(settings)
+}
+
+fn plain(value: &Value) -> Option<String> {
+    Some(match value {
+        Value::String(text) => text.clone(),
+        Value::Integer(number) => number.to_string(),
+        Value::Float(number) => number.to_string(),
+        Value::Boolean(truth) => truth.to_string(),
+        _ => return None,
+    })
+}
