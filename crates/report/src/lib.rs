@@ -1,1 +1,76 @@
-//! A model as one self-contained HTML page.
+//! A model as one self-contained HTML page, with inline SVG and no script.
+//!
+//! ```no_run
+//! # fn write(predictor: &outgrow_model::Predictor, job: &outgrow_runtime::Job) -> outgrow_runtime::Result<()> {
+//! let report = outgrow_report::Report::new(predictor, job)?;
+//! // For the sections on data, call `report.add` with each batch of rows here.
+//! let page = report.html("flights.model", job)?;
+//! # Ok(()) }
+//! ```
+
+mod axis;
+mod chart;
+mod effects;
+mod fit;
+mod html;
+mod observed;
+mod training;
+
+use outgrow_metrics::Scored;
+use outgrow_model::Predictor;
+use outgrow_runtime::{Job, MIB, Reservation, Result};
+
+use crate::html::escape;
+use crate::observed::Observed;
+
+/// The page and its parts. Each section shows a bounded number of things.
+const PAGE_BYTES: u64 = 4 * MIB;
+
+/// A report on a model, and on how it does on any rows that are added.
+pub struct Report<'a> {
+    predictor: &'a Predictor,
+    observed: Observed,
+    _memory: Reservation,
+}
+
+impl<'a> Report<'a> {
+    /// Reserves all that the report needs, however many rows follow. The caller accounts for
+    /// the model and its predictor.
+    pub fn new(predictor: &'a Predictor, job: &Job) -> Result<Self> {
+        let columns = 48 * predictor.model().schema.columns.len() as u64;
+        let bytes = PAGE_BYTES + columns + predictor.workspace_bytes();
+        let memory = job.budget().reserve(bytes, "the report")?;
+        Ok(Self { predictor, observed: Observed::new(predictor, job)?, _memory: memory })
+    }
+
+    /// Takes the next `rows`, with the model's predictions for them. A ranker needs their groups.
+    ///
+    /// `cell(row, index)` is the row's value of the column `predictor.used_columns()[index]`, as
+    /// the predictor takes it. It is called only for the few rows that are sampled. The page
+    /// does not depend on how the rows are batched.
+    pub fn add(&mut self, rows: &Scored, cell: impl Fn(usize, usize) -> f64) {
+        self.observed.add(rows, cell);
+    }
+
+    /// The page, headed by `title`.
+    pub fn html(&self, title: &str, job: &Job) -> Result<String> {
+        let (model, observed) = (self.predictor.model(), &self.observed);
+        let ranked = training::ranked_columns(model);
+        let mut body = training::overview(model, title);
+        body += &html::section("Training", &training::cards(model, &ranked));
+        if observed.rows > 0 {
+            let heading = format!("On {} rows of data", html::count(observed.rows));
+            body += &html::section(&heading, &fit::cards(model, observed));
+            let effects = effects::cards(self.predictor, observed, &ranked, job)?;
+            body += &html::section("Effects of the top features", &effects);
+        }
+        body += &html::section("The model", &training::details(model, &ranked));
+        Ok(format!(
+            "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+             <title>{}</title>\n<style>\n{}</style>\n<main>\n{body}</main>\n</html>\n",
+            escape(title),
+            include_str!("style.css"),
+        ))
+    }
+}

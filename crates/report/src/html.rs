@@ -1,0 +1,68 @@
+//! The parts of the page. Arguments called `html` are markup; all other text is escaped here.
+
+/// Text of any length is cut to this many characters, which bounds the page.
+const LONGEST_TEXT: usize = 300;
+
+/// `text`, safe in an element or a quoted attribute.
+pub(crate) fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in shorten(text, LONGEST_TEXT).chars() {
+        match character {
+            '&' => escaped.push_str("&amp;"),
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '"' => escaped.push_str("&quot;"),
+            '\'' => escaped.push_str("&#39;"),
+            _ if character.is_control() => escaped.push(' '),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+/// At most `most` characters, the last of them an ellipsis if any were dropped.
+pub(crate) fn shorten(text: &str, most: usize) -> String {
+    match text.chars().nth(most) {
+        Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
+        None => text.to_owned(),
+    }
+}
+
+/// A count with commas between its thousands.
+pub(crate) fn count(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        _ => format!("{},{:03}", self::count(count / 1000), count % 1000),
+    }
+}
+
+/// A heading over cards, or nothing if there are none.
+pub(crate) fn section(heading: &str, cards_html: &[String]) -> String {
+    if cards_html.is_empty() {
+        return String::new();
+    }
+    format!("<h2>{}</h2>\n<div class=\"cards\">\n{}</div>\n", escape(heading), cards_html.concat())
+}
+
+pub(crate) fn card(title: &str, caption: &str, html: &str) -> String {
+    let (title, caption) = (escape(title), escape(caption));
+    format!("<section class=\"card\"><h3>{title}</h3><p>{caption}</p>\n{html}</section>\n")
+}
+
+pub(crate) fn table(header: &[impl AsRef<str>], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let header = header.iter().map(|cell| format!("<th>{}</th>", escape(cell.as_ref())));
+    let mut html = format!("<table><tr>{}</tr>\n", String::from_iter(header));
+    for row in rows {
+        let cells = row.iter().map(|cell| format!("<td>{}</td>", escape(cell)));
+        html += &format!("<tr>{}</tr>\n", String::from_iter(cells));
+    }
+    html + "</table>\n"
+}
+
+/// Names in the colours of their series, in order.
+pub(crate) fn legend(names: &[impl AsRef<str>]) -> String {
+    let entries = names.iter().enumerate().map(|(colour, name)| {
+        format!("<span class=\"c{colour}\">● {}</span> ", escape(&shorten(name.as_ref(), 32)))
+    });
+    format!("<div class=\"legend\">{}</div>\n", String::from_iter(entries))
+}

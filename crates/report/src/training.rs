@@ -1,0 +1,179 @@
+//! What the model itself holds: curves, importances, members and settings.
+
+use outgrow_metrics::format_value;
+use outgrow_model::{Curve, Importance, Member, Model};
+
+use crate::axis::Axis;
+use crate::chart::{Chart, Point};
+use crate::html::{card, count, escape, legend, table};
+
+const MOST_METRICS: usize = 6;
+const MOST_DRAWN_MEMBERS: usize = 16;
+const MOST_LISTED: usize = 200;
+const MOST_BARS: usize = 12;
+/// The points that are taken from a curve, however many rounds it has.
+const CURVE_POINTS: usize = 250;
+const SETS: [&str; 2] = ["train", "valid"];
+
+/// The columns that some split reads, from the highest gain down.
+pub(crate) fn ranked_columns(model: &Model) -> Vec<(usize, Importance)> {
+    let mut ranked: Vec<_> = model.importances().into_iter().enumerate().collect();
+    ranked.retain(|(_, importance)| importance.splits > 0.0);
+    ranked.sort_by(|(_, a), (_, b)| b.gain.total_cmp(&a.gain).then(b.splits.total_cmp(&a.splits)));
+    ranked
+}
+
+pub(crate) fn overview(model: &Model, title: &str) -> String {
+    let counted = |number: usize, one: &str, many: &str| {
+        format!("{} {}", count(number as u64), if number == 1 { one } else { many })
+    };
+    let (label, members) = (&model.schema.label, model.members.len());
+    let mut facts =
+        vec![format!("Predicts {}", label.name), format!("{} objective", model.objective)];
+    facts.extend(
+        (label.classes.len() > 2).then(|| counted(label.classes.len(), "class", "classes")),
+    );
+    facts.push(counted(model.schema.columns.len(), "feature", "features"));
+    facts.push(counted(
+        model.members.iter().map(|member| member.trees.len()).sum(),
+        "tree",
+        "trees",
+    ));
+    facts.extend(
+        (members > 1).then(|| format!("{members} members, combined by {}", model.combiner.name())),
+    );
+    let facts: Vec<String> = facts.iter().map(|fact| escape(fact)).collect();
+    format!("<h1>{}</h1>\n<p>{}</p>\n", escape(title), facts.join(" · "))
+}
+
+pub(crate) fn cards(model: &Model, ranked: &[(usize, Importance)]) -> Vec<String> {
+    let mut metrics: Vec<&str> = Vec::new();
+    for curve in model.members.iter().flat_map(|member| &member.curves) {
+        if metrics.len() < MOST_METRICS && !metrics.contains(&&*curve.metric) {
+            metrics.push(&curve.metric);
+        }
+    }
+    let mut cards: Vec<String> = metrics.iter().map(|metric| curves(model, metric)).collect();
+    cards.extend((!ranked.is_empty()).then(|| importance_bars(model, ranked)));
+    cards
+}
+
+pub(crate) fn details(model: &Model, ranked: &[(usize, Importance)]) -> Vec<String> {
+    let mut cards = Vec::from_iter((model.members.len() > 1).then(|| members(model)));
+    cards.extend((!ranked.is_empty()).then(|| importance_table(model, ranked)));
+    let settings = &model.members[0].settings;
+    if !settings.is_empty() {
+        let rows = settings
+            .iter()
+            .take(MOST_LISTED)
+            .map(|(name, value)| vec![name.clone(), value.clone()]);
+        let caption = if model.members.len() > 1 { "Those of the first member." } else { "" };
+        cards.push(card("Settings", caption, &table(&["parameter", "value"], rows)));
+    }
+    cards
+}
+
+fn curve_of<'a>(member: &'a Member, set: &str, metric: &str) -> Option<&'a Curve> {
+    member.curves.iter().find(|curve| curve.set == set && curve.metric == metric)
+}
+
+fn curves(model: &Model, metric: &str) -> String {
+    let members = &model.members[..model.members.len().min(MOST_DRAWN_MEMBERS)];
+    let (mut lines, mut names) = (Vec::<(usize, Vec<Point>)>::new(), Vec::new());
+    for set in SETS {
+        let drawn = lines.len();
+        for Curve { values, .. } in
+            members.iter().filter_map(|member| curve_of(member, set, metric))
+        {
+            let rounds = (0..values.len()).step_by(values.len().div_ceil(CURVE_POINTS).max(1));
+            let rounds = rounds.chain(values.len().checked_sub(1));
+            lines.push((
+                names.len(),
+                rounds.map(|round| [(round + 1) as f64, values[round]]).collect(),
+            ));
+        }
+        names.extend((lines.len() > drawn).then_some(set));
+    }
+    let points = || lines.iter().flat_map(|(_, points)| points);
+    let x = Axis::around(points().map(|point| point[0]).chain([0.0, 5.0]));
+    let mut chart = Chart::new(x, "round", Axis::around(points().map(|point| point[1])).padded());
+    for (colour, points) in &lines {
+        chart.line(points, *colour, members.len() > 1);
+        chart.dots(&points[points.len().saturating_sub(1)..], *colour);
+    }
+    let caption = match model.members.len() {
+        1 => {
+            let last = |set| {
+                Some(format!(
+                    "{set} {}",
+                    format_value(*curve_of(&members[0], set, metric)?.values.last()?)
+                ))
+            };
+            format!(
+                "After the last round: {}.",
+                Vec::from_iter(SETS.into_iter().filter_map(last)).join(", ")
+            )
+        }
+        all => format!("A line for each of {} of the {all} members.", members.len()),
+    };
+    card(metric, &caption, &(chart.finish(&format!("{metric} by round")) + &legend(&names)))
+}
+
+/// Each column's name and percentage of all the gain.
+fn shares<'a>(
+    model: &'a Model,
+    ranked: &'a [(usize, Importance)],
+) -> impl Iterator<Item = (String, f64)> {
+    let total =
+        ranked.iter().map(|(_, importance)| importance.gain).sum::<f64>().max(f64::MIN_POSITIVE);
+    ranked.iter().map(move |(column, importance)| {
+        (model.schema.columns[*column].name.clone(), 100.0 * importance.gain / total)
+    })
+}
+
+fn importance_bars(model: &Model, ranked: &[(usize, Importance)]) -> String {
+    let (names, shares): (Vec<String>, Vec<f64>) = shares(model, ranked).take(MOST_BARS).unzip();
+    let x = Axis::around([0.0, shares[0] * 1.05]);
+    let mut chart = Chart::of_rows(x, "% of the gain", &names);
+    for (row, share) in shares.iter().enumerate() {
+        let middle = -(row as f64);
+        chart.bar([[0.0, middle - 0.35], [*share, middle + 0.35]], &format!("{share:.2}%"));
+    }
+    let caption = "The training loss that each feature's splits removed.";
+    card("Importance", caption, &chart.finish("importance of the features"))
+}
+
+fn importance_table(model: &Model, ranked: &[(usize, Importance)]) -> String {
+    let rows = shares(model, ranked).zip(ranked).take(MOST_LISTED).map(
+        |((name, share), (_, importance))| {
+            vec![name, format!("{share:.2}%"), count(importance.splits.round() as u64)]
+        },
+    );
+    let (used, all) = (ranked.len(), model.schema.columns.len());
+    let caption = format!("The trees use {used} of {all}.{}", listed_note(used));
+    card("Features", &caption, &table(&["feature", "gain", "splits"], rows))
+}
+
+fn members(model: &Model) -> String {
+    let total: f64 = model.members.iter().map(|member| member.weight).sum();
+    let metric = model.members[0].curves.first().map_or("", |curve| &curve.metric);
+    let sets = SETS.into_iter().filter(|set| curve_of(&model.members[0], set, metric).is_some());
+    let mut header = ["member", "weight", "trees"].map(String::from).to_vec();
+    header.extend(sets.clone().map(|set| format!("{set} {metric}")));
+    let rows = model.members.iter().zip(1..).take(MOST_LISTED).map(|(member, number)| {
+        let last = |set| curve_of(member, set, metric)?.values.last().copied().map(format_value);
+        let sizes = [
+            count(number),
+            format!("{:.3}", member.weight / total),
+            count(member.trees.len() as u64),
+        ];
+        sizes.into_iter().chain(sets.clone().map(|set| last(set).unwrap_or_default())).collect()
+    });
+    let caption =
+        format!("Combined by {}.{}", model.combiner.name(), listed_note(model.members.len()));
+    card("Members", &caption, &table(&header, rows))
+}
+
+fn listed_note(all: usize) -> String {
+    if all > MOST_LISTED { format!(" The first {MOST_LISTED} are listed.") } else { String::new() }
+}
