@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use arrow_array::RecordBatchReader;
-use outgrow_input::{EmptyRows, ReadOptions, Source, Table};
+use arrow_array::{RecordBatch, RecordBatchReader};
+use outgrow_input::{EmptyRows, LookupFile, ReadOptions, Source, Table};
 use outgrow_store::Store;
 
 use crate::{Error, Job, Result};
@@ -40,6 +40,15 @@ impl Data {
         Self::from_sources(vec![Source::Batches(Box::new(batches))])
     }
 
+    /// As [`batches`](Self::batches), from any iterator. All have the columns of the first.
+    pub fn iterator<I, E>(batches: I) -> Self
+    where
+        I: IntoIterator<Item = Result<RecordBatch, E>, IntoIter: Send + 'static>,
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        Self::from_sources(vec![Source::from_batches(batches)])
+    }
+
     /// Arrow batches that `open` gives from their start for each pass, so nothing is copied.
     /// It must give the same rows every time.
     pub fn replay<R>(open: impl Fn() -> Result<R> + Send + Sync + 'static) -> Self
@@ -49,7 +58,7 @@ impl Data {
         Self::from_sources(vec![Source::Replay(Box::new(move || Ok(Box::new(open()?))))])
     }
 
-    fn from_sources(sources: Vec<Source>) -> Self {
+    pub(crate) fn from_sources(sources: Vec<Source>) -> Self {
         Self { sources, options: ReadOptions::default(), given: BTreeMap::new() }
     }
 
@@ -57,8 +66,20 @@ impl Data {
     pub fn option(mut self, name: &str, value: impl fmt::Display) -> Result<Self> {
         let value = value.to_string();
         self.options.set(name, &value)?;
-        self.given.insert(name.replace('_', "-"), value);
+        match value.split_once('=').filter(|_| name == "lookup") {
+            Some((key, _)) => self.given.insert(format!("lookup {key}"), value),
+            None => self.given.insert(name.replace('_', "-"), value),
+        };
         Ok(self)
+    }
+
+    /// Joins to each row the row of `table` that its column `key` names. `table` is a `.npy`
+    /// array whose row numbers are the keys, or a Parquet file that also has the column `key`.
+    pub fn lookup(mut self, key: impl Into<String>, table: impl Into<PathBuf>) -> Self {
+        let (key, path) = (key.into(), table.into());
+        self.given.insert(format!("lookup {key}"), format!("{key}={}", path.display()));
+        self.options.lookups.push(LookupFile { key, path });
+        self
     }
 
     pub(crate) fn skips_bad_rows(&self) -> bool {

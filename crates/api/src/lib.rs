@@ -46,6 +46,8 @@ mod inspect;
 #[cfg(feature = "train")]
 mod job;
 #[cfg(feature = "train")]
+mod matrix;
+#[cfg(feature = "train")]
 mod output;
 #[cfg(feature = "train")]
 mod score;
@@ -57,9 +59,13 @@ pub use {
     data::Data,
     inspect::{ColumnSummary, Summary},
     job::{Job, JobBuilder},
+    matrix::{Float, Matrix},
     outgrow_runtime::{Cancel, Event, PhaseTime, Usage, parse_size},
     score::{Evaluation, Evaluator, MetricValue, Permuted, Predictor},
-    train::{Link, Loss, Metric, Parameter, Trained, Trainer},
+    train::{
+        CrossValidated, CrossValidator, Curve, LearningCurve, Link, Loss, Members, Metric,
+        Parameter, Trained, Trainer,
+    },
 };
 
 #[cfg(feature = "cli")]

@@ -12,7 +12,8 @@ use crate::{Error, Result};
 
 /// The files that `table` reads. Standard input can be one, by redirection.
 pub(crate) fn files_of(table: &Table) -> Vec<PathBuf> {
-    let files = table.fingerprints().into_iter().map(|file| file.path);
+    let files = table.fingerprints().into_iter().chain(table.lookup_fingerprints());
+    let files = files.map(|file| file.path);
     files.chain([PathBuf::from("/dev/stdin")]).collect()
 }
 

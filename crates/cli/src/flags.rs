@@ -22,7 +22,7 @@ pub(super) fn working(name: &'static str, about: &'static str, examples: &str) -
     let examples: String = examples.lines().map(|line| format!("\n  outgrow {line}")).collect();
     let size = |text: &str| parse_size(text).map_err(|error| error.to_string());
     let resources = [
-        value("memory", "SIZE", "The most memory to use, such as 256MiB [default: half of it]")
+        value("memory", "SIZE", "The most memory to use, such as 256MiB [default: half of all]")
             .value_parser(size),
         value("threads", "N", "The most threads to use [default: one for each CPU]")
             .value_parser(value_parser!(usize)),
@@ -68,12 +68,15 @@ pub(super) fn data() -> Arg {
     operand("DATA", "Files, folders, globs, or - for standard input").num_args(1..)
 }
 
-pub(super) fn data_or_store() -> Arg {
-    data().help("Files, folders, globs, - for standard input, or one store")
-}
-
 pub(super) fn config() -> Arg {
     path("config", "FILE", "A TOML file of columns, parameters and reading options; flags win")
+}
+
+/// Adds what every command that trains takes.
+pub(super) fn learning(command: Command) -> Command {
+    let data = data().help("Files, folders, globs, - for standard input, or one store");
+    let stale = switch("allow-stale", "Use a store even if its source files have changed");
+    command.args([data, config(), stale]).args(roles()).args(parameters(|_| true)).args(reading())
 }
 
 pub(super) fn roles() -> impl Iterator<Item = Arg> {
@@ -91,6 +94,7 @@ fn described(
     flags.iter().map(move |(name, value_name, help)| {
         let flag = match *value_name {
             "A,B" => list(name, help).allow_hyphen_values(name.ends_with("missing")),
+            "KEY=TABLE" => value(name, value_name, help).action(ArgAction::Append),
             _ => value(name, value_name, help),
         };
         flag.help_heading(heading)

@@ -13,7 +13,7 @@ use super::flags::path_of;
 use super::process;
 use super::settings::Settings;
 use super::text::{duration, printable};
-use crate::{Cancel, Data, Error, ErrorKind, Job, MetricValue, Model, Result, Usage};
+use crate::{Cancel, Data, Error, ErrorKind, Job, MetricValue, Model, Result, Trainer, Usage};
 
 pub(super) struct Session<'a> {
     pub job: Job,
@@ -58,7 +58,16 @@ impl<'a> Session<'a> {
 
     /// As [`data`](Self::data), for a flag that may be absent.
     pub fn optional_data(&self, name: &str) -> Result<Option<Data>> {
-        self.matches.contains_id(name).then(|| self.data(name)).transpose()
+        self.matches.try_contains_id(name).unwrap_or(false).then(|| self.data(name)).transpose()
+    }
+
+    /// The trainer that the shared flags of a command that trains describe.
+    pub fn trainer(&self) -> Result<Trainer> {
+        let trainer = self.settings.trainer()?.allow_stale(self.matches.get_flag("allow-stale"));
+        Ok(match self.optional_data("valid")? {
+            Some(valid) => trainer.valid(valid),
+            None => trainer,
+        })
     }
 
     pub fn note(&self, text: &str) {

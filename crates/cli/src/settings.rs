@@ -44,9 +44,11 @@ impl Settings {
     pub fn data(&self, matches: &ArgMatches, name: &str) -> Result<Data> {
         let mut data = Data::paths(paths_of(matches, name));
         for (flag, ..) in ReadOptions::FLAGS {
-            if let Some(value) = self.text(flag) {
-                data = data.option(flag, value)?;
-            }
+            let values = match *flag {
+                "lookup" => self.list(flag).cloned().collect(),
+                _ => Vec::from_iter(self.text(flag)),
+            };
+            data = values.into_iter().try_fold(data, |data, value| data.option(flag, value))?;
         }
         Ok(data)
     }

@@ -1,5 +1,7 @@
 //! Numbers and tables as text.
 
+use std::fmt::Display;
+
 use crate::MetricValue;
 
 /// `text` without the control characters that data could use to drive a terminal.
@@ -23,6 +25,10 @@ pub(super) fn count(number: u64, noun: &str) -> String {
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
     let plural = if number == 1 { "" } else { "s" };
     format!("{} {noun}{plural}", groups.collect::<Vec<_>>().join(","))
+}
+
+pub(super) fn ending_in_newline(text: impl Display) -> String {
+    text.to_string().trim_end().to_owned() + "\n"
 }
 
 pub(super) fn metrics(values: &[MetricValue]) -> String {

@@ -43,12 +43,9 @@ pub(super) struct Coded<'a> {
 
 impl<'a> Blocks<'a> {
     pub fn new(model: &'a Model, table: &Table, job: &'a Job) -> Result<Self> {
+        table.require_lookups(&model.inner.schema)?;
         require_features(model, table)?;
-        // The layout is smaller than the model, and its size is known only once it is built.
-        let (purpose, own) = ("the model", model.inner.heap_bytes());
-        let mut memory = job.inner.budget().reserve(2 * own, purpose)?;
-        let predictor = model.predictor()?;
-        memory.resize(own + predictor.heap_bytes(), purpose)?;
+        let (predictor, memory) = lay_out(model, job)?;
         let used = predictor.used_columns().iter();
         let used = used.map(|column| &model.inner.schema.columns[*column as usize]);
         let wanted = used.map(|column| Wanted { name: column.name.clone(), kind: column.kind });
@@ -171,6 +168,16 @@ impl<'a> Blocks<'a> {
         let known = &self.column(index).categories;
         rows.map(|row| code_of(text.get(row), known)).collect()
     }
+}
+
+/// The model's predictor, and the reservation for both.
+pub(super) fn lay_out<'a>(model: &'a Model, job: &Job) -> Result<(&'a Predictor, Reservation)> {
+    // The layout is smaller than the model, and its size is known only once it is built.
+    let (purpose, own) = ("the model", model.inner.heap_bytes());
+    let mut memory = job.inner.budget().reserve(2 * own, purpose)?;
+    let predictor = model.predictor()?;
+    memory.resize(own + predictor.heap_bytes(), purpose)?;
+    Ok((predictor, memory))
 }
 
 enum Cells<'a> {

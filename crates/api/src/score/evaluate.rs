@@ -3,14 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use outgrow_metrics::{Metrics, Problem};
+use outgrow_metrics::{Confusion, Metrics, Problem, Scored};
+use outgrow_runtime::MIB;
 use serde::Serialize;
 
-use super::blocks::Blocks;
-use super::totals::tally_table;
-use super::truth::Truths;
+use super::groups::WholeGroups;
+use super::labelled::{Labelled, Output};
 use crate::train::adapt_metric;
-use crate::{Data, Error, Job, Metric, Model, Result};
+use crate::{Data, Job, Metric, Model, Result};
+
+/// A larger confusion matrix is more than anyone reads.
+const MOST_CONFUSED_CLASSES: usize = 256;
 
 /// The value of one metric.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -25,6 +28,10 @@ pub struct MetricValue {
 }
 
 impl MetricValue {
+    pub(crate) fn exact(name: &str, value: f64) -> Self {
+        Self { name: name.to_owned(), value, error_bound: None }
+    }
+
     pub(crate) fn all_of(values: &[outgrow_metrics::MetricValue]) -> Vec<Self> {
         let own = |of: &outgrow_metrics::MetricValue| Self {
             name: of.name.clone(),
@@ -102,16 +109,28 @@ impl Evaluator {
     /// Reads `data` once.
     pub fn evaluate(&self, data: Data, job: &Job) -> Result<Evaluation> {
         let metrics = self.chosen("all")?;
-        let (skips, grouped) = (data.skips_bad_rows(), metrics.needs_groups());
-        let table = data.labelled().open(job)?;
-        let mut blocks = Blocks::new(&self.model, &table, job)?;
-        let mut truths = Truths::new(self, &table, &mut blocks, grouped, skips, job)?;
-        let evaluation = tally_table(&table, &blocks, &mut truths, &metrics, job)?;
-        truths.report(job);
-        if evaluation.rows == 0 {
-            return Err(Error::input("there are no rows to evaluate"));
-        }
-        Ok(evaluation)
+        let mut labelled = Labelled::open(self, data, &metrics, job)?;
+        let classes = Some(self.model.classes().len()).filter(|n| *n <= MOST_CONFUSED_CLASSES);
+        let classes = classes.unwrap_or(0);
+        let totals = metrics.tally_bytes() + 2 * Confusion::bytes(classes);
+        labelled.require("evaluation", totals + MIB)?;
+        let _memory = job.inner.budget().reserve(totals, "evaluation")?;
+        let (mut tally, mut confusion) = (metrics.tally(), Confusion::new(classes));
+        let mut add = |rows: &Scored<'_>| {
+            tally.add(rows);
+            confusion.add(rows);
+        };
+        let mut groups = labelled.grouped.then(|| WholeGroups::new(job)).transpose()?;
+        let rows = labelled.scan(Output::Predictions, "evaluate", |piece| {
+            match &mut groups {
+                Some(groups) => groups.add(piece, &mut add)?,
+                None => add(&piece.scored),
+            }
+            Ok(())
+        })?;
+        groups.iter_mut().for_each(|groups| groups.finish(&mut add));
+        let confusion = (classes > 0).then(|| confusion.counts().to_vec());
+        Ok(Evaluation { rows, metrics: MetricValue::all_of(&tally.values()), confusion })
     }
 
     pub(super) fn chosen(&self, default: &str) -> Result<Metrics> {

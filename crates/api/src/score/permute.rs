@@ -9,8 +9,9 @@ use serde::Serialize;
 
 use super::Evaluator;
 use super::blocks::{Blocks, Coded};
-use super::totals::{Groups, Rows, row_bytes};
-use super::truth::Truths;
+use super::groups::SeenGroups;
+use super::labelled::{Labelled, Rows, row_bytes};
+use super::truth::{Truth, Truths};
 use crate::{Data, Error, Job, Result};
 
 const PURPOSE: &str = "the rows to shuffle";
@@ -46,10 +47,8 @@ impl Evaluator {
         job: &Job,
     ) -> Result<Vec<Permuted>> {
         let metrics = self.chosen("")?.first();
-        let (skips, grouped) = (data.skips_bad_rows(), metrics.needs_groups());
-        let table = data.labelled().open(job)?;
-        let mut blocks = Blocks::new(&self.model, &table, job)?;
-        let mut truths = Truths::new(self, &table, &mut blocks, grouped, skips, job)?;
+        let Labelled { table, blocks, mut truths, grouped, .. } =
+            Labelled::open(self, data, &metrics, job)?;
         let chosen = choose_rows(&table, &blocks, &mut truths, rows, grouped)?;
 
         let (predictor, width) = (blocks.predictor, self.model.inner.prediction_count());
@@ -100,7 +99,7 @@ impl Chosen {
         table: &Table,
         blocks: &Blocks<'_>,
         truths: &mut Truths<'_>,
-        mut take: impl FnMut(&Coded<'_>, usize, super::truth::Truth) -> Result<()> + Send,
+        mut take: impl FnMut(&Coded<'_>, usize, Truth) -> Result<()> + Send,
     ) -> Result<()> {
         let (key, mut number) = (hash::stream(0, "permutation sample"), 0);
         truths.restart();
@@ -154,7 +153,7 @@ impl Sample {
         let width = blocks.predictor.used_columns().len() + usize::from(offset.is_some());
         let columns = (0..width).map(|_| Vec::with_capacity(chosen.count as usize)).collect();
         let mut sample = Self { columns, offset, rows: Rows::default() };
-        let mut groups = Groups::new(job)?;
+        let mut groups = SeenGroups::new(job)?;
         chosen.scan(table, blocks, truths, |coded, row, truth| {
             if chosen.grouped && sample.rows.groups.last() != Some(&truth.group) {
                 groups.begin(truth.group).map_err(|error| error.at(coded.batch.locate(row)))?;

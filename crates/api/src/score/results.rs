@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, UInt32Array,
+    make_array,
+};
 use arrow_schema::{Field, Schema};
 use foldhash::{HashSet, HashSetExt};
 use outgrow_model::{Link, Model};
@@ -47,8 +50,7 @@ impl<'a> Results<'a> {
             _ => vec![String::new()],
         };
         let mut names = asked.keep.clone();
-        names.push("prediction".to_owned());
-        names.extend(classes.iter().map(|class| format!("p_{class}")));
+        names.extend(prediction_names(classes));
         let (mut member_width, mut share_width) = (0, 0);
         if asked.spread {
             if model.members.len() < 2 {
@@ -73,7 +75,7 @@ impl<'a> Results<'a> {
         if let Some(name) = names.iter().find(|name| !seen.insert(name.as_str())) {
             return Err(Error::usage(format!("the output would have two columns named {name:?}")));
         }
-        let (kept, classes) = (asked.keep.len(), Classes::of(model));
+        let (kept, classes) = (asked.keep.len(), Classes::of(classes, model.schema.label.kind));
         Ok(Self { model, names, kept, classes, member_width, share_width })
     }
 
@@ -141,6 +143,28 @@ impl<'a> Results<'a> {
     }
 }
 
+fn prediction_names(classes: &[String]) -> impl Iterator<Item = String> {
+    ["prediction".to_owned()].into_iter().chain(classes.iter().map(|class| format!("p_{class}")))
+}
+
+/// Each row's fold and predictions. A row without a fold has none.
+pub(crate) fn out_of_fold_batch(
+    folds: Vec<Option<u32>>,
+    predictions: &[f64],
+    classes: &[String],
+    kind: Kind,
+) -> RecordBatch {
+    let (folds, width) = (UInt32Array::from(folds), classes.len().max(1));
+    let chosen = Classes::of(classes, kind).pick(predictions.chunks(width).map(most_probable));
+    let masked = chosen.into_iter().chain(split(predictions, width)).map(|column| {
+        let data = column.to_data().into_builder().nulls(folds.nulls().cloned()).build();
+        make_array(data.expect("there is a fold for each row"))
+    });
+    let columns = [Arc::new(folds.clone()) as ArrayRef].into_iter().chain(masked);
+    let names = ["fold".to_owned()].into_iter().chain(prediction_names(classes));
+    RecordBatch::try_from_iter(names.zip(columns)).expect("all have the same length")
+}
+
 /// The columns of `values`, which has `width` of them in each row.
 fn split(values: &[f64], width: usize) -> impl Iterator<Item = ArrayRef> {
     (0..width).map(move |place| {
@@ -150,12 +174,11 @@ fn split(values: &[f64], width: usize) -> impl Iterator<Item = ArrayRef> {
 }
 
 impl<'a> Classes<'a> {
-    fn of(model: &'a Model) -> Self {
+    fn of(names: &'a [String], kind: Kind) -> Self {
         fn parsed<T: std::str::FromStr>(names: &[String]) -> Option<Vec<T>> {
             names.iter().map(|name| name.parse().ok()).collect()
         }
-        let names = &model.schema.label.classes[..];
-        let typed = match model.schema.label.kind {
+        let typed = match kind {
             _ if names.is_empty() => Some(Self::None),
             Kind::Category => None,
             Kind::Boolean => parsed(names).map(Self::Booleans),

@@ -6,10 +6,13 @@ mod prepare;
 mod resume;
 mod run;
 mod saved;
+mod study;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+use outgrow_ensemble::is_ensemble;
+use outgrow_model::Combiner;
 use outgrow_store::Roles;
 use outgrow_train::{Custom, Params};
 
@@ -18,7 +21,8 @@ pub use self::custom::{Link, Loss, Metric};
 pub(crate) use self::needs::Needs;
 #[cfg(feature = "cli")]
 pub(crate) use self::resume::folder_for as progress_folder;
-pub use self::run::Trained;
+pub use self::run::{Members, Trained};
+pub use self::study::{CrossValidated, CrossValidator, Curve, LearningCurve};
 use crate::{Data, Error, Model, Result};
 
 /// The description of one of the parameters that [`Trainer::set`] takes.
@@ -60,6 +64,7 @@ pub struct Trainer {
     custom: Custom,
     valid: Option<Data>,
     start: Option<Model>,
+    only_member: Option<u32>,
     resume: bool,
     allow_stale: bool,
 }
@@ -74,6 +79,7 @@ impl Trainer {
             custom: Custom::default(),
             valid: None,
             start: None,
+            only_member: None,
             resume: false,
             allow_stale: false,
         }
@@ -152,6 +158,12 @@ impl Trainer {
         Self { start: Some(model.clone()), ..self }
     }
 
+    /// Trains only this member of an ensemble, counting from 1. The models of all the members,
+    /// [combined](Model::combine) in order, predict exactly as the whole ensemble does.
+    pub fn only_member(self, member: u32) -> Self {
+        Self { only_member: Some(member), ..self }
+    }
+
     /// Makes [`train_to`](Self::train_to) continue an interrupted run, if there was one.
     pub fn resume(self, resume: bool) -> Self {
         Self { resume, ..self }
@@ -182,7 +194,24 @@ impl Trainer {
         if self.valid.is_some() && params.valid_fraction.is_some() {
             return Err(Error::usage("give --valid or --valid-fraction, not both"));
         }
+        if self.start.is_some() && (is_ensemble(&params) || self.only_member.is_some()) {
+            return Err(Error::usage(
+                "--continue-from adds trees to one model, and takes no members",
+            ));
+        }
+        if params.combine != "fitted" {
+            Combiner::parse(&params.combine).map_err(|error| error.at("--combine"))?;
+        }
         Ok(params)
+    }
+
+    fn require_plain_run(&self, study: &str) -> Result<()> {
+        if self.start.is_some() || self.only_member.is_some() || self.resume {
+            return Err(Error::usage(format!(
+                "{study} cannot continue, resume or train one member"
+            )));
+        }
+        Ok(())
     }
 }
 

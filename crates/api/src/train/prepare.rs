@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use outgrow_ensemble::is_ensemble;
 use outgrow_input::Table;
 use outgrow_runtime::{Reservation, did_you_mean, hash, release_freed_memory};
 use outgrow_store::{Destination, IngestOptions, Store, View};
@@ -21,7 +22,7 @@ pub(super) struct Prepared {
     pub valid_store: Option<Store>,
     /// The store's columns that are not ignored, if some are.
     pub features: Option<Vec<usize>>,
-    pub task: Task,
+
     _start_memory: Reservation,
 }
 
@@ -113,6 +114,11 @@ impl Trainer {
         let start_memory = job.inner.budget().reserve(start_bytes, "the model to continue")?;
         let options = self.ingest_options(&params, &data)?;
         let mut ingredients = ingredients(&options, &data);
+        // A single model's checkpoint names what differs; an ensemble has only a hash.
+        if is_ensemble(&params) {
+            let settings = params.settings().into_iter();
+            ingredients.extend(settings.map(|(name, value)| (format!("--{name}"), value)));
+        }
         let mut inputs: Vec<PathBuf> =
             self.start.iter().filter_map(|start| start.origin.clone()).collect();
         let rows = if let Some(path) = data.store()? {
@@ -123,7 +129,9 @@ impl Trainer {
             self.require_label()?;
             let table = data.labelled().open(job)?;
             inputs.extend(output::files_of(&table));
-            ingredients.extend(table.fingerprints().into_iter().enumerate().map(|(at, file)| {
+            self.start.iter().try_for_each(|start| table.require_lookups(&start.inner.schema))?;
+            let files = table.fingerprints().into_iter().chain(table.lookup_fingerprints());
+            ingredients.extend(files.enumerate().map(|(at, file)| {
                 let state = format!("{} bytes, time {}", file.bytes, file.modified_nanos);
                 (format!("the file {}", file.path.display()), format!("input {}, {state}", at + 1))
             }));
@@ -158,7 +166,7 @@ impl Trainer {
         Ok(Opened { params, options, rows, valid, start_memory, ingredients })
     }
 
-    /// Ingests what is not a store yet, and resolves the objective.
+    /// Ingests what is not a store yet, and checks what is.
     pub(super) fn prepare(
         &self,
         opened: Opened,
@@ -179,20 +187,26 @@ impl Trainer {
                 (Store::ingest(&mut table, &options, Destination::Scratch, &job.inner)?, None)
             }
         };
-        let custom = self.custom.clone();
-        let task = match &self.start {
-            Some(start) => Task::continuing(&start.inner, &store, &params, custom, &job.inner)?,
-            None => Task::new(&store, &params, custom, &job.inner)?,
-        };
         let valid_store = valid.map(|(mut table, skip_bad_rows)| {
+            table.require_lookups(&store.schema)?;
             let options = IngestOptions { skip_bad_rows, ..options };
             Store::ingest_like(&mut table, &store, &options, &job.inner)
         });
         let valid_store = valid_store.transpose().map_err(|error| error.at("--valid"))?;
         release_freed_memory();
-        let needs = Needs::of_store(&store, &params, task.outputs());
+        Ok(Prepared { params, store, valid_store, features, _start_memory: start_memory })
+    }
+
+    /// Resolves the objective, now that the labels are known.
+    pub(super) fn task(&self, prepared: &Prepared, job: &Job) -> Result<Task> {
+        let (store, params, custom) = (&prepared.store, &prepared.params, self.custom.clone());
+        let task = match &self.start {
+            Some(start) => Task::continuing(&start.inner, store, params, custom, &job.inner)?,
+            None => Task::new(store, params, custom, &job.inner)?,
+        };
+        let needs = Needs::of_store(store, params, task.outputs());
         job.require("training on this table", |threads| needs.bytes(threads))?;
-        Ok(Prepared { params, store, valid_store, features, task, _start_memory: start_memory })
+        Ok(task)
     }
 }
 
@@ -211,6 +225,11 @@ impl Opened {
 }
 
 impl Prepared {
+    pub fn require_all_features(&self, purpose: &str) -> Result<()> {
+        let advice = "uses every feature of a store; give --ignore to ingest instead";
+        self.features.as_ref().map_or(Ok(()), |_| Err(Error::usage(format!("{purpose} {advice}"))))
+    }
+
     /// The rows to train on, and those to validate on: of the validation store if there is one.
     pub fn views(&self, job: &Job) -> Result<(View, Option<View>)> {
         let (store, job) = (&self.store, &job.inner);

@@ -17,6 +17,7 @@ use crate::{Error, ErrorKind, Result};
 const RECORD: &str = "_inputs.json";
 const STORE: &str = "_store";
 const CHECKPOINT: &str = "_checkpoint";
+const MEMBERS: &str = "_members";
 /// Less input than this is read again in less time than it takes to make its store durable.
 const KEEP_STORE_FROM: u64 = 16 * MIB;
 
@@ -76,7 +77,12 @@ impl Progress {
         Ok(progress)
     }
 
-    /// The file of a single model's checkpoint, or the folder of an ensemble's.
+    /// The folder of an ensemble's finished members and checkpoints.
+    pub fn members(&self) -> PathBuf {
+        self.folder.join(MEMBERS)
+    }
+
+    /// The file of a single model's checkpoint.
     pub fn checkpoint(&self) -> PathBuf {
         self.folder.join(CHECKPOINT)
     }
@@ -126,8 +132,8 @@ impl Progress {
     }
 
     fn has_checkpoint(&self) -> bool {
-        let path = self.checkpoint();
-        path.is_file() || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
+        self.checkpoint().exists()
+            || fs::read_dir(self.members()).is_ok_and(|mut entries| entries.next().is_some())
     }
 
     fn has_work(&self) -> bool {
@@ -192,7 +198,8 @@ fn lock(folder: &Path, job: &Job) -> Result<File> {
         }
     };
     let is_ours = |name: &String| {
-        [RECORD, STORE, CHECKPOINT].contains(&name.as_str()) || name.starts_with(".outgrow-")
+        [RECORD, STORE, CHECKPOINT, MEMBERS].contains(&name.as_str())
+            || name.starts_with(".outgrow-")
     };
     match names_in(folder)?.iter().find(|name| !is_ours(name)) {
         None => Ok(lock),

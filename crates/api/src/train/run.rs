@@ -1,8 +1,11 @@
 //! One training run, from data to a model.
 
+use std::fmt;
 use std::path::Path;
 
+use outgrow_ensemble::{Ensemble, EnsembleSummary, Ensembled, Saving, is_ensemble};
 use outgrow_train::{Checkpointing, Rows, Training};
+use serde::Serialize;
 
 use super::Trainer;
 use super::prepare::{Opened, Prepared};
@@ -25,6 +28,28 @@ pub struct Trained {
     pub train: Vec<MetricValue>,
     /// The metrics on the validation rows, if there are any.
     pub valid: Vec<MetricValue>,
+    /// For an ensemble, its members. It has no `round_seconds` and no `train` metrics.
+    pub members: Option<Members>,
+}
+
+/// The members of an ensemble and their metrics. It prints as a table, and serialises in full.
+#[derive(Debug, Clone, Serialize)]
+#[serde(transparent)]
+pub struct Members(EnsembleSummary);
+
+impl Members {
+    /// The first metric on the training rows, each predicted only by the members that did not
+    /// draw it. There is none if every member has every row.
+    pub fn out_of_bag(&self) -> Option<MetricValue> {
+        let assessment = self.0.out_of_bag.as_ref()?;
+        Some(MetricValue::exact(&assessment.metric, assessment.stages.last()?.value))
+    }
+}
+
+impl fmt::Display for Members {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
 }
 
 impl Trainer {
@@ -55,15 +80,25 @@ impl Trainer {
     fn run(&self, mut opened: Opened, progress: Option<&Progress>, job: &Job) -> Result<Trained> {
         opened.hold_out_for_early_stop(job);
         let prepared = self.prepare(opened, progress, job)?;
-        let Prepared { params, store, task, .. } = &prepared;
+        let (Prepared { params, store, .. }, task) = (&prepared, &self.task(&prepared, job)?);
         let (view, valid_view) = prepared.views(job)?;
         let valid_store = prepared.valid_store.as_ref().unwrap_or(store);
-        let mut training = Training::new(task, params, Rows { store, view: &view });
-        training.valid = valid_view.as_ref().map(|view| Rows { store: valid_store, view });
+        let rows = Rows { store, view: &view };
+        let valid = valid_view.as_ref().map(|view| Rows { store: valid_store, view });
+        let resume = self.resume;
+        if is_ensemble(params) || self.only_member.is_some() {
+            prepared.require_all_features("an ensemble")?;
+            let mut ensemble = Ensemble::new(task, params, rows);
+            (ensemble.valid, ensemble.only_member) = (valid, self.only_member);
+            ensemble.saving = progress.map(|kept| Saving { folder: kept.members(), resume });
+            return Ok(Trained::of_ensemble(ensemble.run(&job.inner)?, view.rows()));
+        }
+        let mut training = Training::new(task, params, rows);
+        training.valid = valid;
         training.features = prepared.features.as_deref();
         training.start = self.start.as_ref().map(|start| &start.inner.members[0]);
-        training.checkpoint = progress
-            .map(|progress| Checkpointing { path: progress.checkpoint(), resume: self.resume });
+        training.checkpoint =
+            progress.map(|progress| Checkpointing { path: progress.checkpoint(), resume });
         let trained = training.run(&job.inner)?;
         Ok(Trained {
             model: Model::new(task.model(vec![trained.member])),
@@ -72,6 +107,22 @@ impl Trainer {
             round_seconds: trained.round_seconds,
             train: MetricValue::all_of(&trained.train),
             valid: MetricValue::all_of(&trained.valid),
+            members: None,
         })
+    }
+}
+
+impl Trained {
+    fn of_ensemble(Ensembled { model, summary, .. }: Ensembled, rows: u64) -> Self {
+        let most_trees = model.members.iter().map(|member| member.trees.len()).max().unwrap_or(0);
+        Self {
+            rounds: (most_trees / model.score_count()) as u32,
+            model: Model::new(model),
+            rows,
+            round_seconds: Vec::new(),
+            train: Vec::new(),
+            valid: MetricValue::all_of(&summary.valid),
+            members: Some(Members(summary)),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! `outgrow evaluate`
 
-use clap::{ArgMatches, Command, value_parser};
+use clap::{Arg, ArgMatches, Command, value_parser};
 use outgrow_metrics::format_value;
 use serde_json::json;
 
@@ -8,7 +8,7 @@ use super::predict::{model_of, trees_flag};
 use crate::cli::flags;
 use crate::cli::session::{Session, bounds_by_name, by_name};
 use crate::cli::text::{count, row, table};
-use crate::{Evaluation, Evaluator, Result};
+use crate::{Evaluation, Evaluator, Model, Result};
 
 /// A larger confusion matrix does not fit a screen, and is left to `--json`.
 const MOST_PRINTED_CLASSES: usize = 30;
@@ -24,22 +24,25 @@ pub fn command() -> Command {
             flags::model(),
             flags::data(),
             flags::list("metrics", "The metrics to report [default: all that apply]"),
-            flags::value("label", "COL", "The label, if it has another name here"),
-            flags::value("weight", "COL", "The row weights [default: the model's, if present]"),
-            flags::value("group", "COL", "The ranking groups, if they have another name here"),
             trees_flag(),
             flags::switch("permute", "Report instead how much shuffling each feature hurts"),
             flags::value("permute-rows", "N", "About how many rows to sample for --permute")
                 .value_parser(value_parser!(u64).range(2..))
                 .default_value("20000"),
         ])
+        .args(column_flags())
         .args(flags::reading())
 }
 
-pub fn run(matches: &ArgMatches) -> Result<()> {
-    let session = Session::begin(matches)?;
-    let model = model_of(&session, matches)?;
-    let mut evaluator = Evaluator::new(&model);
+pub fn column_flags() -> [Arg; 3] {
+    [
+        flags::value("label", "COL", "The label, if it has another name here"),
+        flags::value("weight", "COL", "The row weights [default: the model's, if present]"),
+        flags::value("group", "COL", "The ranking groups, if they have another name here"),
+    ]
+}
+
+pub fn evaluator_of(session: &Session<'_>, model: &Model) -> Evaluator {
     type Setter = fn(Evaluator, String) -> Evaluator;
     let setters: [(&str, Setter); 4] = [
         ("metrics", Evaluator::metrics),
@@ -47,11 +50,15 @@ pub fn run(matches: &ArgMatches) -> Result<()> {
         ("weight", Evaluator::weight),
         ("group", Evaluator::group),
     ];
-    for (name, set) in setters {
-        if let Some(value) = session.settings.text(name) {
-            evaluator = set(evaluator, value);
-        }
-    }
+    setters.into_iter().fold(Evaluator::new(model), |evaluator, (name, set)| {
+        session.settings.text(name).into_iter().fold(evaluator, set)
+    })
+}
+
+pub fn run(matches: &ArgMatches) -> Result<()> {
+    let session = Session::begin(matches)?;
+    let model = model_of(&session, matches)?;
+    let evaluator = evaluator_of(&session, &model);
     if matches.get_flag("permute") {
         let rows = *matches.get_one("permute-rows").expect("it has a default");
         return permute(&session, &evaluator, rows);

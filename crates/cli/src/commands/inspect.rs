@@ -17,22 +17,23 @@ use crate::{ColumnSummary, Error, Kind, Model, Result, Summary};
 const EXAMPLES: &str = "\
 inspect data/*.csv
 inspect store
-inspect model --tree 0";
+inspect model --tree 1";
 
 pub fn command() -> Command {
     let number = |name, help| flags::value(name, "N", help).value_parser(value_parser!(usize));
     flags::working("inspect", "Describe a model, a store or a table", EXAMPLES)
         .args([
             flags::operand("PATH", "A model, a store, or data").num_args(1..),
-            number("tree", "Print this tree of a model, counting from 0"),
-            number("member", "Show this member of an ensemble, counting from 0 [default: 0]"),
+            number("tree", "Print this tree of a model, counting from 1"),
+            number("member", "Show this member of an ensemble, counting from 1 [default: 1]"),
         ])
         .args(flags::reading())
 }
 
 pub fn run(matches: &ArgMatches) -> Result<()> {
     let session = Session::begin(matches)?;
-    let (tree, member) = (matches.get_one("tree").copied(), matches.get_one("member").copied());
+    let index = |name| matches.get_one::<usize>(name).map(|number| number.wrapping_sub(1));
+    let (tree, member) = (index("tree"), index("member"));
     if let [path] = paths_of(matches, "PATH")[..]
         && is_model(path)
     {
@@ -63,12 +64,12 @@ fn show_model(
 ) -> Result<()> {
     let settings = model.settings(member).ok_or_else(|| {
         let members = count(model.members() as u64, "member");
-        Error::usage(format!("--member counts from 0, and the model has {members}"))
+        Error::usage(format!("--member counts from 1, and the model has {members}"))
     })?;
     if let Some(tree) = tree {
         let text = model.tree_text(member, tree).ok_or_else(|| {
             let trees = count(model.inner.members[member].trees.len() as u64, "tree");
-            Error::usage(format!("--tree counts from 0, and there are {trees}"))
+            Error::usage(format!("--tree counts from 1, and there are {trees}"))
         })?;
         return session.finish(json!({"tree": text}), || text.clone());
     }
@@ -100,6 +101,7 @@ fn show_model(
         "offset": schema.offset,
         "lookups": schema.lookups,
         "members": model.members(),
+        "weights": model.weights(),
         "combine": model.inner.combiner.name(),
         "trees": model.trees(),
         "settings": settings,

@@ -1,11 +1,14 @@
 //! Each command: its flags, and what it calls and prints.
 
+mod combine;
 mod completions;
 mod convert;
 mod evaluate;
 mod ingest;
 mod inspect;
 mod predict;
+mod report;
+mod study;
 mod train;
 
 use clap::{ArgMatches, Command};
@@ -20,6 +23,10 @@ pub(super) const COMMANDS: &[Entry] = &[
     (predict::command, predict::run),
     (evaluate::command, evaluate::run),
     (ingest::command, ingest::run),
+    (combine::command, combine::run),
+    (study::cv_command, study::cv),
+    (study::curve_command, study::curve),
+    (report::command, report::run),
     (inspect::command, inspect::run),
     (inspect::verify_command, inspect::verify),
     (convert::export_command, convert::export),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgMatches, Command};
+use clap::{ArgMatches, Command, value_parser};
 use serde_json::json;
 
 use crate::cli::flags::{self, path_of};
@@ -18,41 +18,39 @@ train store --valid test.csv --depth 8 --out model --resume
 train data/ --label y --members 8 --member-rows 0.25 --out bag";
 
 pub fn command() -> Command {
-    flags::working("train", "Train a model", EXAMPLES)
-        .args([
-            flags::data_or_store(),
+    flags::learning(
+        flags::working("train", "Train a model", EXAMPLES).args([
             flags::out("MODEL", "The model file to write"),
             flags::path("valid", "DATA", "Rows to validate on").num_args(1..),
-            flags::config(),
             flags::switch("resume", "Continue this command if it was interrupted"),
             flags::path("continue-from", "MODEL", "Add --trees more rounds to this model"),
-            flags::switch("allow-stale", "Use a store even if its source files have changed"),
-        ])
-        .args(flags::roles())
-        .args(flags::parameters(|_| true))
-        .args(flags::reading())
+            flags::value(
+                "only-member",
+                "K",
+                "Train only this member of --members, counting from 1",
+            )
+            .value_parser(value_parser!(u32)),
+        ]),
+    )
 }
 
 pub fn run(matches: &ArgMatches) -> Result<()> {
     let session = Session::begin(matches)?;
     let out = path_of(matches, "out");
     output::protect(matches.get_one::<PathBuf>("config"), out)?;
-    let mut trainer = session
-        .settings
-        .trainer()?
-        .resume(matches.get_flag("resume"))
-        .allow_stale(matches.get_flag("allow-stale"));
-    if let Some(valid) = session.optional_data("valid")? {
-        trainer = trainer.valid(valid);
+    let mut trainer = session.trainer()?.resume(matches.get_flag("resume"));
+    if let Some(member) = matches.get_one("only-member") {
+        trainer = trainer.only_member(*member);
     }
     if let Some(start) = matches.get_one::<PathBuf>("continue-from") {
         trainer = trainer.continue_from(&session.job.load_model(start)?);
     }
     let trained = trainer.train_to(session.data("DATA")?, out, &session.job)?;
-    let Trained { model, rows, rounds, round_seconds, train, valid } = &trained;
+    let Trained { model, rows, rounds, round_seconds, train, valid, members } = &trained;
     let fields = json!({
         "objective": model.objective(),
         "rows": rows,
+        "ensemble": members,
         "rounds": rounds,
         "round_seconds": round_seconds,
         "metrics": {"train": by_name(train), "valid": by_name(valid)},
@@ -61,6 +59,9 @@ pub fn run(matches: &ArgMatches) -> Result<()> {
     session.finish(fields, || {
         let (trees, rows) = (count(model.trees() as u64, "tree"), count(*rows, "row"));
         let mut lines = format!("{}: {}, {trees} on {rows}\n", out.display(), model.objective());
+        if let Some(members) = members {
+            return lines + &text::ending_in_newline(members);
+        }
         for (set, values) in [("train", train), ("valid", valid)] {
             lines.extend(
                 (!values.is_empty()).then(|| format!("{set}: {}\n", text::metrics(values))),

@@ -1,0 +1,29 @@
+//! `outgrow report`
+
+use clap::{ArgMatches, Command};
+use serde_json::json;
+
+use super::evaluate::{column_flags, evaluator_of};
+use crate::Result;
+use crate::cli::flags::{self, path_of};
+use crate::cli::session::Session;
+
+pub fn command() -> Command {
+    let examples = "report model --out model.html\nreport model test.csv --out model.html";
+    flags::working("report", "Write a model's report as one HTML page", examples)
+        .args([
+            flags::model(),
+            flags::data().required(false).help("Labelled rows, to show the fit and the effects"),
+            flags::out("FILE", "The page to write"),
+        ])
+        .args(column_flags())
+        .args(flags::reading())
+}
+
+pub fn run(matches: &ArgMatches) -> Result<()> {
+    let (session, out) = (Session::begin(matches)?, path_of(matches, "out"));
+    let evaluator = evaluator_of(&session, &session.model()?);
+    evaluator.report(session.optional_data("DATA")?, out, &session.job)?;
+    let page = out.display().to_string();
+    session.finish(json!({"page": page}), || format!("{page}: written\n"))
+}
