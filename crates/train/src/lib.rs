@@ -24,14 +24,3 @@ pub use params::{Draw, Objective, ParamSpec, Params};
 pub use rows::Slots;
 pub use scores::Scores;
 pub use task::{Custom, Task};
-
-fn tune(name: &'static str, default: f64) -> f64 {
-    static SET: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(name, value)| {
-                Some((name.strip_prefix("OG_")?.to_owned(), value.parse().ok()?))
-            })
-            .collect()
-    });
-    SET.iter().find(|(set, _)| set == name).map_or(default, |(_, value)| *value)
-}

@@ -153,6 +153,10 @@ impl<'a> Training<'a> {
             None => start::refine_base(&mut loss, &residuals)?,
         }
 
+        let sums = start::gradient_sums(&loss, &train, job)?;
+        let first_squares =
+            sums.iter().map(|[_, squares, _]| squares / train.data.layout.rows as f64).collect();
+
         let identity =
             |options| self.identity(&params).map(|identity| Checkpoint::new(options, identity));
         let checkpoint = self.checkpoint.as_ref().map(identity).transpose()?;
@@ -173,6 +177,7 @@ impl<'a> Training<'a> {
                 constraints: &constraints,
                 loss: &loss,
                 row_weight,
+                first_squares,
                 grower,
                 lanes,
                 job,

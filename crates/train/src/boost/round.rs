@@ -23,6 +23,8 @@ pub(super) struct Learner<'a> {
     pub constraints: &'a Constraints,
     pub loss: &'a Derivatives<'a>,
     pub row_weight: f64,
+    /// For each output, the mean squared gradient before any tree.
+    pub first_squares: Vec<f64>,
     pub grower: Grower,
     pub lanes: Vec<GradientLane>,
     pub job: &'a Job,
@@ -50,8 +52,8 @@ impl Learner<'_> {
         // Far from the fit, a Newton step on a log scale overshoots without limit.
         let max_step = params.max_step.unwrap_or(match self.loss.task.link() {
             Link::Identity => f64::from(f32::MAX),
-            Link::Log => crate::tune("LOGSTEP", 2.0),
-            Link::Logit | Link::Softmax => crate::tune("LOGITSTEP", 10.0),
+            Link::Log => 2.0,
+            Link::Logit | Link::Softmax => 10.0,
         });
         let grow = |(output, scale): (usize, Scale)| {
             let inputs = TreeInputs {
@@ -61,6 +63,7 @@ impl Learner<'_> {
                 params,
                 max_step,
                 scale,
+                first_square: self.first_squares[output],
                 output,
                 copy: round as u32,
                 key: hash::keyed(round_key, output as u64),

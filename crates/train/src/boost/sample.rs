@@ -5,15 +5,17 @@
 
 use outgrow_runtime::{Job, MIB, Result, hash};
 
+use crate::Objective;
 use crate::bin_tree::BinTree;
 use crate::dataset::{Dataset, Layout};
 use crate::kernel::vectorised;
 use crate::lanes::spread_new;
 use crate::loss::{Derivatives, LossLane};
 use crate::rows::{Compactor, Picks, ScoredRows, Slots};
-use crate::{Objective, tune};
 
 const WAVE_BYTES: u64 = 512 * MIB;
+/// The lowest chance, as a part of the share that is drawn.
+const FLOOR: f64 = 0.5;
 /// A gradient's size is kept as this many leading bits of its square.
 const SIZE_BITS: u32 = 11;
 const SIZES: usize = 1 << SIZE_BITS;
@@ -156,7 +158,7 @@ fn chances(counts: &[u64], share: f64) -> [f32; SIZES] {
         f64::from(f32::from_bits(((size as u32) << (31 - SIZE_BITS)).min(f32::MAX.to_bits())))
             .sqrt()
     };
-    let floor = share * tune("FLOOR", 0.5);
+    let floor = share * FLOOR;
     let chance = |size: usize, factor: f64| {
         if size == 0 { 0.0 } else { (magnitude(size) * factor).clamp(floor, 1.0) }
     };

@@ -161,7 +161,9 @@ pub(super) fn refine_base(loss: &mut Derivatives<'_>, residuals: &Residuals<'_>)
     {
         let longest = if task.link() == Link::Identity { f64::MAX } else { 1.0 };
         for _ in 0..64 {
-            let step = newton_step(loss, rows, residuals.job)?.clamp(-longest, longest);
+            let [gradient, _, hessian] = gradient_sums(loss, rows, residuals.job)?[0];
+            let step =
+                if hessian > 0.0 { (-gradient / hessian).clamp(-longest, longest) } else { 0.0 };
             if !step.is_finite() || step.abs() < 1e-6 * (1.0 + loss.base[0].abs()) {
                 break;
             }
@@ -171,16 +173,27 @@ pub(super) fn refine_base(loss: &mut Derivatives<'_>, residuals: &Residuals<'_>)
     Ok(())
 }
 
-fn newton_step(loss: &Derivatives<'_>, rows: &ScoredRows, job: &Job) -> Result<f64> {
-    let totals = Mutex::new([ExactSum::default(), ExactSum::default()]);
+/// For each output, the sums of the gradients, their squares and the hessians.
+pub(super) fn gradient_sums(
+    loss: &Derivatives<'_>,
+    rows: &ScoredRows,
+    job: &Job,
+) -> Result<Vec<[f64; 3]>> {
+    let totals = Mutex::new(vec![<[ExactSum; 3]>::default(); rows.outputs]);
     spread_new(LossLane::default, rows.all_chunks(), job, |lane, chunk| {
-        loss.of_chunk(rows, chunk, lane, |_, gradients, hessians| {
-            let sums = [gradients, hessians]
-                .map(|values| values.iter().map(|value| f64::from(*value)).sum());
-            lock(&totals).iter_mut().zip(sums).for_each(|(total, sum)| total.add(sum));
+        loss.of_chunk(rows, chunk, lane, |output, gradients, hessians| {
+            let sums =
+                gradients.iter().zip(hessians).fold([0.0; 3], |sums, (gradient, hessian)| {
+                    let gradient = f64::from(*gradient);
+                    [
+                        sums[0] + gradient,
+                        sums[1] + gradient * gradient,
+                        sums[2] + f64::from(*hessian),
+                    ]
+                });
+            lock(&totals)[output].iter_mut().zip(sums).for_each(|(total, sum)| total.add(sum));
             Ok(())
         })
     })?;
-    let [gradient, hessian] = &*lock(&totals);
-    Ok(if hessian.value() > 0.0 { -gradient.value() / hessian.value() } else { 0.0 })
+    Ok(lock(&totals).iter().map(|sums| sums.each_ref().map(ExactSum::value)).collect())
 }

@@ -21,6 +21,14 @@ pub(super) struct Family {
     pub larger: usize,
 }
 
+/// A finished node, before shrinking and the learning rate.
+pub(super) struct Fitted {
+    pub value: f64,
+    pub bounds: Bounds,
+    pub gain: f64,
+    pub hessian: f64,
+}
+
 struct Growing {
     sums: Sums,
     bounds: Bounds,
@@ -88,23 +96,26 @@ impl<'a> Draft<'a> {
         self.just_split.clone().into_iter().filter_map(|node| self.split(node)).collect()
     }
 
-    /// The finished tree, and whether pruning has renumbered it.
-    pub fn finish(self) -> (BinTree, bool) {
-        let (chosen, rate) = (self.best_first(), self.inputs.params.learning_rate);
-        let (mut kept, mut nodes) = (vec![0], Vec::new());
+    /// The tree without its values, what was fitted to each node, and whether pruning has
+    /// renumbered them.
+    pub fn finish(self) -> (BinTree, Vec<Fitted>, bool) {
+        let (chosen, mut kept, mut nodes, mut fitted) =
+            (self.best_first(), vec![0], Vec::new(), Vec::new());
         while let Some(&old) = kept.get(nodes.len()) {
-            let Growing { sums, bounds, .. } = self.nodes[old];
-            let (value, rows) = ((self.rules.value(sums, bounds) * rate) as f32, sums.rows as u64);
-            let split = &self.tree.nodes[old];
+            let Growing { sums, bounds, ref best, .. } = self.nodes[old];
+            let (split, rows) = (&self.tree.nodes[old], sums.rows as u64);
             nodes.push(if chosen[old] && !split.is_leaf() {
                 kept.extend([split.left as usize, split.left as usize + 1]);
-                BinNode { value, rows, left: kept.len() as u32 - 2, ..split.clone() }
+                BinNode { rows, left: kept.len() as u32 - 2, ..split.clone() }
             } else {
-                BinNode { value, rows, ..BinNode::default() }
+                BinNode { rows, ..BinNode::default() }
             });
+            let (value, gain) =
+                (self.rules.value(sums, bounds), best.as_ref().map_or(0.0, |best| best.gain));
+            fitted.push(Fitted { value, bounds, gain, hessian: self.rules.real(sums)[1] });
         }
         nodes.shrink_to_fit();
-        (BinTree { nodes, ..self.tree }, kept.len() < self.nodes.len())
+        (BinTree { nodes, ..self.tree }, fitted, kept.len() < self.nodes.len())
     }
 
     /// Which nodes a best-first learner splits, as far as their gains are known.

@@ -97,6 +97,12 @@ pub(crate) fn row_noise(key: u32, row: u32) -> u32 {
     bits ^ bits >> 16
 }
 
+/// The gradient and the hessian in a stored word.
+#[inline(always)]
+pub(super) fn restore(stored: u32) -> [f32; 2] {
+    [f32::from_bits(stored & 0xffff_0000), f32::from_bits(stored << 16)]
+}
+
 /// The sizes of a tree's gradients and hessians, from which its [`Scale`] is chosen.
 #[derive(Debug, Clone)]
 pub(crate) struct Spread {
@@ -209,10 +215,8 @@ impl Scale {
     fn scaled(self, stored: u32, row: u32) -> [f32; 2] {
         let noise = (row.wrapping_add(self.key).wrapping_mul(0x9e37_79b1) >> 24) as i32;
         let noise = (noise as f32 - 127.5) / 256.0;
-        [
-            f32::from_bits(stored & 0xffff_0000) * self.gradient + noise,
-            f32::from_bits(stored << 16) * self.hessian + noise,
-        ]
+        let [gradient, hessian] = restore(stored);
+        [gradient * self.gradient + noise, hessian * self.hessian + noise]
     }
 
     /// One row as integers. This is the plain twin of [`gather`](Self::gather).

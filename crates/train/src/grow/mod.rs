@@ -5,6 +5,7 @@ mod fixed_point;
 mod histogram;
 mod level;
 mod plan;
+mod shrink;
 mod split;
 
 use std::sync::{Mutex, PoisonError};
@@ -21,7 +22,7 @@ use crate::Params;
 use crate::bin_tree::BinTree;
 use crate::feature::{Constraints, Feature, OpenTo};
 use crate::lanes::spread_new;
-use crate::rows::{ApplyLane, OrderShape, ScoredRows, Slots};
+use crate::rows::{ApplyLane, Order, OrderShape, ScoredRows, Slots, Stripes};
 
 /// The per-row state of the rows that trees are grown on, beside their scores.
 pub(crate) struct Workspace {
@@ -59,24 +60,33 @@ impl Workspace {
     /// Routes the rows the rest of the way to the leaves of a tree just grown. With `score`, adds
     /// the leaves to the scores; without, keeps the order for another look.
     pub fn settle(&self, rows: &ScoredRows, grown: &Grown, score: bool, job: &Job) -> Result<()> {
-        let (tree, shape) = (&grown.tree, self.shape);
-        let stripes = rows.stripes(std::slice::from_ref(tree));
+        let stripes = rows.stripes(std::slice::from_ref(&grown.tree));
         spread_new(ApplyLane::default, rows.all_chunks(), job, |lane, chunk| {
-            self.orders.modify(chunk, &mut lane.order, |slot| {
-                if !grown.rows_follow {
-                    rows.start_order(chunk, shape, slot)?;
-                }
-                let mut cursor = stripes.cursor(chunk);
-                while shape.advance(slot, tree, &rows.data.layout, &mut cursor, &mut lane.router)? {
-                }
-                if score {
-                    rows.add_leaves(chunk, tree, shape.view(slot), &mut lane.scores)
-                } else {
-                    Ok(())
-                }
-            })?
+            self.with_leaves(rows, grown, &stripes, chunk, lane, |order, buffer| {
+                if score { rows.add_leaves(chunk, &grown.tree, order, buffer) } else { Ok(()) }
+            })
         })
         .map(drop)
+    }
+
+    /// Shows `look` the rows of one chunk in their leaves, and a buffer for scores.
+    fn with_leaves(
+        &self,
+        rows: &ScoredRows,
+        grown: &Grown,
+        stripes: &Stripes<'_>,
+        chunk: usize,
+        lane: &mut ApplyLane,
+        look: impl FnOnce(Order<'_>, &mut Vec<f32>) -> Result<()>,
+    ) -> Result<()> {
+        self.orders.modify(chunk, &mut lane.order, |slot| {
+            if !grown.rows_follow {
+                rows.start_order(chunk, self.shape, slot)?;
+            }
+            let (mut cursor, layout) = (stripes.cursor(chunk), &rows.data.layout);
+            while self.shape.advance(slot, &grown.tree, layout, &mut cursor, &mut lane.router)? {}
+            look(self.shape.view(slot), &mut lane.scores)
+        })?
     }
 }
 
@@ -88,6 +98,8 @@ pub(crate) struct TreeInputs<'a> {
     pub params: &'a Params,
     pub max_step: f64,
     pub scale: Scale,
+    /// The mean squared gradient before any tree.
+    pub first_square: f64,
     pub output: usize,
     pub copy: u32,
     /// The source of the tree's random choices.
@@ -203,7 +215,10 @@ impl Grower {
             }
         }
         parents.retain(&[]);
-        let (tree, renumbered) = draft.finish();
-        Ok(Grown { tree, rows_follow: !renumbered && inputs.params.row_fraction == 1.0 })
+        let (tree, fitted, renumbered) = draft.finish();
+        let mut grown =
+            Grown { tree, rows_follow: !renumbered && inputs.params.row_fraction == 1.0 };
+        shrink::set_values(&mut grown, &fitted, inputs, state, job)?;
+        Ok(grown)
     }
 }

@@ -6,7 +6,12 @@ use super::fixed_point::{Scale, Sums};
 use crate::Params;
 use crate::bin_tree::BinSet;
 use crate::kernel::vectorised;
-use crate::tune;
+
+/// Choosing among more categories than this fits noise, so there each must bring more evidence.
+const FEW_CATEGORIES: usize = 4;
+/// The fewest rows with which one of many categories is placed by name, and the rows' worth of
+/// doubt about its effect.
+const CATEGORY_ROWS: i64 = 10;
 
 /// The penalties and limits on a leaf, in the integer units of one tree.
 #[derive(Debug, Clone, Copy)]
@@ -69,7 +74,8 @@ impl Rules {
         self.leaf(gradient, hessian, bounds).0
     }
 
-    fn real(&self, sums: Sums) -> [f64; 3] {
+    /// The gradient, the hessian and the rows as plain numbers.
+    pub fn real(&self, sums: Sums) -> [f64; 3] {
         [
             sums.gradient as f64 * self.per_gradient,
             sums.hessian as f64 * self.per_hessian,
@@ -150,15 +156,11 @@ impl Search {
     pub fn categorical(&mut self, feature: usize, bins: &[Sums], best: &mut Option<Candidate>) {
         let named = (usize::from(FIRST_CATEGORY_BIN)..bins.len()).chain([usize::from(MISSING_BIN)]);
         let present: Vec<usize> = named.filter(|bin| bins[*bin].rows > 0).collect();
-        // Choosing among many categories fits noise, so there each must bring more evidence.
-        let many = bins.len() > tune("FEW", 4.0) as usize + 2;
+        let many = bins.len() > usize::from(FIRST_CATEGORY_BIN) + FEW_CATEGORIES;
         let row_hessian = self.rules.real(self.total)[1] / self.total.rows as f64;
-        let (least_rows, prior) = if many {
-            (tune("CATROWS", 10.0) as i64, tune("CATPRIOR", 50.0) * row_hessian)
-        } else {
-            (1, 0.0)
-        };
-        let rules = Rules { l2: self.rules.l2 + tune("CATL2", 1.0) * prior, ..self.rules };
+        let (least_rows, prior) =
+            if many { (CATEGORY_ROWS, CATEGORY_ROWS as f64 * row_hessian) } else { (1, 0.0) };
+        let rules = Rules { l2: self.rules.l2 + prior, ..self.rules };
         let centre = self.rules.value(self.total, [f64::MIN, f64::MAX]);
         let mut ranked: Vec<(f64, usize)> = Vec::with_capacity(present.len());
         for &bin in present.iter().filter(|bin| bins[**bin].rows >= least_rows) {
@@ -167,7 +169,7 @@ impl Search {
                 .push(((gradient + centre * hessian) / (hessian + prior + rules.per_hessian), bin));
         }
         ranked.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        let count = ranked.len().min(tune("CATMAX", 32.0) as usize);
+        let count = ranked.len();
         for _ in 0..2 {
             let mut left = Sums::default();
             for (step, (_, bin)) in ranked[..count].iter().enumerate() {

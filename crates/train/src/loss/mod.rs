@@ -10,7 +10,7 @@ use outgrow_runtime::Result;
 
 use crate::dataset::Targets;
 use crate::rows::ScoredRows;
-use crate::{Objective, Params, Task, tune};
+use crate::{Objective, Params, Task};
 use pointwise::Pointwise;
 
 /// A custom objective on one score for each row.
@@ -132,13 +132,7 @@ impl<'a> Derivatives<'a> {
                 (*gradient, *score) = (first as f32, second as f32);
             }
         } else if self.task.objective() == Objective::Multiclass {
-            let classes = self.base.len() as f32;
-            lane.normaliser.derive(
-                output,
-                tune("DAMP", 1.0) as f32 * classes / (classes - 1.0),
-                labels,
-                scores,
-            );
+            lane.normaliser.derive(output, labels, scores);
         } else if self.task.objective() == Objective::Rank {
             for group in targets.group_ranges() {
                 lane.ranker.derive(&mut labels[group.clone()], &mut scores[group]);

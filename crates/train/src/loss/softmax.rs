@@ -40,8 +40,7 @@ impl Normaliser {
     }
 
     /// Turns `labels` into the gradients of `class` and its `scores` into hessians, in place.
-    /// The hessians are multiplied by `damping`, since the trees of all classes move at once.
-    pub fn derive(&self, class: usize, damping: f32, labels: &mut [f32], scores: &mut [f32]) {
+    pub fn derive(&self, class: usize, labels: &mut [f32], scores: &mut [f32]) {
         let class = class as f32;
         vectorised(
             #[inline(always)]
@@ -51,7 +50,7 @@ impl Normaliser {
                 {
                     let chance = exp(*score - highest) / sum;
                     *label = if *label == class { chance - 1.0 } else { chance };
-                    *score = damping * chance * (1.0 - chance);
+                    *score = chance * (1.0 - chance);
                 }
             },
         );
@@ -75,7 +74,7 @@ mod tests {
                 scores.iter().map(|score| score.exp()).sum::<f64>().ln() - scores[1]
             });
             let (mut gradient, mut hessian) = ([1.0], [scores[class] as f32]);
-            normaliser.derive(class, 1.0, &mut gradient, &mut hessian);
+            normaliser.derive(class, &mut gradient, &mut hessian);
             assert!((gradient[0] as f64 - (above - below) / (2.0 * step)).abs() < 1e-5);
             assert!((hessian[0] as f64 - (above - 2.0 * at + below) / (step * step)).abs() < 1e-5);
         }

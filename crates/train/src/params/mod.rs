@@ -182,6 +182,9 @@ parameters! {
         l1: f64 = 0.0, at_least(0.0);
         /// The L2 penalty on leaf values.
         l2: f64 = 1.0, at_least(0.0);
+        /// How strongly doubtful splits are shrunk. On a noisy label, a split whose gain is this
+        /// many times its node's noise moves its sides half as far as they fit. 0 turns that off.
+        shrinkage: f64 = 12.0, at_least(0.0);
         /// The largest leaf value, before the learning rate. If unset, there is a limit only for
         /// scores on a log scale.
         max_step: Option<f64> = None, POSITIVE;
@@ -200,7 +203,7 @@ parameters! {
         /// those off.
         statistics_from: u32 = 8, ANY;
         /// The most pairs of category columns that get statistics of the label.
-        category_pairs: u32 = 16, from_to(0.0, 1000.0);
+        category_pairs: u32 = 32, from_to(0.0, 1000.0);
     }
     "Validation" {
         /// Hold out this share of the rows for validation. Groups stay whole.

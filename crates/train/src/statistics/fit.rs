@@ -8,16 +8,16 @@ use outgrow_store::columns::ColumnWriter;
 use outgrow_store::{Binning, Store, choose_cuts};
 
 use super::keys::{Index, Keys};
-use super::{Observed, Target};
+use super::{Observed, PRIOR_ROWS, Target};
 use crate::dataset::Dataset;
-use crate::tune;
 
 /// Cuts are chosen from this many evenly spaced rows.
 const CUT_SAMPLE: usize = 8192;
 
-pub(super) fn folds() -> usize {
-    tune("FOLDS", 8.0) as usize
-}
+const FOLDS: usize = 8;
+/// Finer bins would mostly tell the folds apart.
+const MEAN_BINS: usize = 32;
+const COUNT_BINS: usize = 16;
 
 /// The work on one table. It runs on one thread, so its sums are always taken in the same order.
 pub(super) struct Fit<'a> {
@@ -33,9 +33,7 @@ pub(super) struct Fit<'a> {
 
 impl Fit<'_> {
     /// The most memory that it takes for each key.
-    pub fn entry_bytes() -> u64 {
-        Index::ENTRY_BYTES + 24 * folds() as u64
-    }
+    pub const ENTRY_BYTES: u64 = Index::ENTRY_BYTES + 24 * FOLDS as u64;
 
     /// How many training rows have each key. A training row gets the count of the others.
     pub fn count(&self) -> Result<(Table, Binning)> {
@@ -53,7 +51,7 @@ impl Fit<'_> {
         let mut others: Vec<(f32, f32)> =
             counts.iter().map(|count| (count.saturating_sub(1) as f32, *count as f32)).collect();
         others[self.keys.len()].0 = 0.0;
-        let binning = cut(&others, tune("COUNTBINS", 32.0) as usize);
+        let binning = cut(&others, COUNT_BINS);
         let bins: Vec<u8> =
             others.iter().map(|(value, _)| binning.bin(f64::from(*value))).collect();
         self.each_chunk(&index, |chunk, entries| {
@@ -71,14 +69,14 @@ impl Fit<'_> {
         prior: f64,
         row_weight: f64,
     ) -> Result<(Table, Binning)> {
-        let (index, folds, mut observed) = (Index::new(self.keys), folds(), Observed::default());
-        let doubt = tune("DOUBT", 2.0) * row_weight;
+        let (index, mut observed) = (Index::new(self.keys), Observed::default());
+        let doubt = PRIOR_ROWS * row_weight;
         let shrunk = |[sum, weight]: [f64; 2]| (prior + sum / (weight + doubt)) as f32;
         let add = |a: [f64; 2], b: &[f64; 2]| [a[0] + b[0], a[1] + b[1]];
         let mut fitted = None;
         for copy in 0..self.copies.len() {
             let key = hash::keyed(self.key, copy as u64);
-            let mut sums = vec![[0.0; 2]; (self.keys.len() + 1) * folds];
+            let mut sums = vec![[0.0; 2]; (self.keys.len() + 1) * FOLDS];
             self.each_chunk(&index, |chunk, entries| {
                 self.deal(chunk, key, entries)?;
                 observed.read(self.data, chunk, target)?;
@@ -91,13 +89,10 @@ impl Fit<'_> {
                 Ok(())
             })?;
             let mut outside = Vec::with_capacity(sums.len());
-            let ordered = tune("ORDERED", 0.0) > 0.0;
-            for (entry, sums) in sums.chunks(folds).enumerate() {
+
+            for (entry, sums) in sums.chunks(FOLDS).enumerate() {
                 for (fold, own) in sums.iter().enumerate() {
-                    let others = sums[..fold]
-                        .iter()
-                        .chain(&sums[if ordered { folds } else { fold + 1 }..])
-                        .fold([0.0; 2], add);
+                    let others = sums[..fold].iter().chain(&sums[fold + 1..]).fold([0.0; 2], add);
                     outside.push((
                         shrunk(if entry < self.keys.len() { others } else { [0.0; 2] }),
                         own[1] as f32,
@@ -105,11 +100,8 @@ impl Fit<'_> {
                 }
             }
             let (_, binning) = fitted.get_or_insert_with(|| {
-                let values = sums.chunks(folds).map(|sums| shrunk(sums.iter().fold([0.0; 2], add)));
-                (
-                    self.table(statistic, values, prior as f32),
-                    cut(&outside, tune("MEANBINS", 64.0) as usize),
-                )
+                let values = sums.chunks(FOLDS).map(|sums| shrunk(sums.iter().fold([0.0; 2], add)));
+                (self.table(statistic, values, prior as f32), cut(&outside, MEAN_BINS))
             });
             drop(sums);
             let bins: Vec<u8> =
@@ -124,9 +116,8 @@ impl Fit<'_> {
 
     /// Turns each row's entry into the place of its fold's sums. A group shares one fold.
     fn deal(&self, chunk: usize, key: u64, entries: &mut [u32]) -> Result<()> {
-        let folds = folds() as u64;
         let place = |(entry, unit): (&mut u32, u64)| {
-            *entry = *entry * folds as u32 + (((hash::keyed(key, unit) >> 32) * folds) >> 32) as u32
+            *entry = *entry * FOLDS as u32 + hash::keyed(key, unit) as u32 % FOLDS as u32
         };
         match self
             .store

@@ -15,13 +15,19 @@ use outgrow_store::columns::{CHUNK_ROWS, ColumnId, ColumnWriter, Encoding};
 use crate::dataset::{Dataset, Layout};
 use crate::feature::{Feature, OpenTo, Source};
 use crate::lanes::{spread, spread_new};
-use crate::{Params, Task, tune};
+use crate::{Params, Task};
 use fit::Fit;
 use keys::{Index, Keys};
 
 const PURPOSE: &str = "the statistics of categories (see --max-categories)";
 /// With more classes than this, a mean for each would outweigh the data.
 const MOST_CLASSES: usize = 32;
+/// With this many rows for each category, splits by name need no help.
+const PLENTY_OF_ROWS: u64 = 1000;
+/// With more categories than this and few rows for each, splits by name only fit noise.
+const MANY_CATEGORIES: u64 = 64;
+/// A mean leans on the overall mean as if that were this many of its rows.
+const PRIOR_ROWS: f64 = 2.0;
 /// A thread's buffers for one chunk.
 const LANE_BYTES: u64 = 64 * CHUNK_ROWS as u64;
 
@@ -92,16 +98,23 @@ impl Statistics<'_> {
         let _phase = job.phase("statistics", 0);
         let lanes = job.budget().reserve(LANE_BYTES * job.threads() as u64, PURPOSE)?;
         let (targets, key) = (self.targets(), hash::stream(self.params.seed, "statistics"));
-        // Where every category has a bin and plenty of rows, splits by name need no help.
-        let needs_help = |column: &&u32| {
-            self.store.features[**column as usize].codes.is_some()
-                || (rows as f64) < tune("PLENTY", 1000.0) * categories(&(**column as usize)) as f64
-        };
-        let mut all_keys: Vec<Keys> = large
-            .iter()
-            .filter(needs_help)
-            .map(|column| Keys::of_column(self.store, *column))
-            .collect();
+        let (mut all_keys, mut by_statistics_only) = (Vec::new(), Vec::new());
+        for &column in &large {
+            let categories = categories(&(column as usize));
+            let thin = rows < PLENTY_OF_ROWS * categories;
+            if thin || self.store.features[column as usize].codes.is_some() {
+                all_keys.push(Keys::of_column(self.store, column));
+            }
+            if thin && categories > MANY_CATEGORIES && !targets.is_empty() {
+                by_statistics_only.push(column);
+            }
+        }
+        for feature in features
+            .iter_mut()
+            .filter(|feature| by_statistics_only.binary_search(&feature.columns()[0]).is_ok())
+        {
+            feature.open_to = OpenTo::None;
+        }
         if let Some((target, _)) = targets.iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
             let most = self.params.category_pairs as usize;
             all_keys.extend(pairs::choose(self.store, self.data, &large, *target, most, key, job)?);
@@ -110,7 +123,7 @@ impl Statistics<'_> {
             |keys: &Keys| 4 * (keys.codes.len() + keys.len() * (1 + targets.len())) as u64;
         memory.resize(all_keys.iter().map(table_bytes).sum(), PURPOSE)?;
         // Few rows are easily learned by heart, and copies of them cost little.
-        let copies = if rows < 1 << 20 { tune("COPIES", 4.0) as usize } else { 1 };
+        let copies = if rows < 1 << 20 { 2 } else { 1 };
         let (mut tables, mut width) = (Vec::new(), 0);
         for keys in &all_keys {
             for (target, copies) in
@@ -121,7 +134,7 @@ impl Statistics<'_> {
             }
         }
         let Some(most_keys) = all_keys.iter().map(Keys::len).max() else { return Ok(memory) };
-        let fit_bytes = (most_keys as u64 + 1) * Fit::entry_bytes();
+        let fit_bytes = (most_keys as u64 + 1) * Fit::ENTRY_BYTES;
         let workers = (job.budget().available() / fit_bytes).clamp(1, job.threads() as u64);
         let _fits = (lanes, job.budget().reserve(workers * fit_bytes, PURPOSE)?);
         let writer =

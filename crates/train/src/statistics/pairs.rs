@@ -5,17 +5,14 @@ use outgrow_runtime::{Job, Result, hash};
 use outgrow_store::Store;
 
 use super::keys::{Keys, cells, key_code, pair};
-use super::{Observed, Target};
+use super::{Observed, PRIOR_ROWS, Target};
 use crate::dataset::Dataset;
 use crate::lanes::spread_new;
-use crate::tune;
 
 /// Pairs are judged on about this many rows, and a pair's table has only the keys found there.
 const SAMPLE_ROWS: u64 = 1 << 16;
 /// Only the pairs among this many columns are tried.
 const MOST_COLUMNS: usize = 16;
-/// The rows' worth of doubt about an effect.
-const PRIOR_ROWS: f64 = 2.0;
 
 struct Sample {
     /// For each candidate column, each row's cell.
@@ -59,9 +56,12 @@ pub(super) fn choose(
         Ok(())
     })?;
     let mut judged: Vec<(f64, [usize; 2])> = judged.concat();
-    judged.retain(|(evidence, _)| *evidence > tune("PAIRZ", 3.0));
+    // On a large table each pair costs time, so there it must be well beyond chance.
+    let (least_evidence, least_rows) =
+        if data.layout.rows > SAMPLE_ROWS { (3.0, 2) } else { (0.0, 1) };
+    judged.retain(|(evidence, _)| *evidence > least_evidence);
     judged.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-    let least_rows = if data.layout.rows > SAMPLE_ROWS { 2 } else { 1 };
+
     let keys = |(_, pair): &(f64, [usize; 2])| Keys {
         columns: pair.map(|place| columns[place]).to_vec(),
         codes: sample.codes(*pair, least_rows).into(),

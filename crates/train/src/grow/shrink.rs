@@ -1,0 +1,119 @@
+//! Trusts each split as far as its gain stands out from the noise of its node.
+//!
+//! The best of many candidate splits always has some gain, even on a label that is pure noise. A
+//! split near that level moves its sides only part of the way from their parent's value, while a
+//! clear one is left whole. So one setting suits both noisy and clean data.
+
+use outgrow_runtime::{Job, Result};
+
+use super::draft::Fitted;
+use super::{Grown, TreeInputs, Workspace};
+use crate::lanes::spread_new;
+use crate::rows::ApplyLane;
+
+/// The noise is measured on at most this many chunks, evenly spaced.
+const CHUNKS: usize = 4;
+/// A node's noise leans on its parent's as if that were this many of its own rows.
+const PARENT_ROWS: f64 = 2.0;
+
+/// The number of rows, and the sums of their gradients, squared gradients and hessians.
+type Moments = [f64; 4];
+
+/// Sets the values of a grown tree from those that were `fitted` to each node.
+pub(super) fn set_values(
+    grown: &mut Grown,
+    fitted: &[Fitted],
+    inputs: &TreeInputs<'_>,
+    state: &Workspace,
+    job: &Job,
+) -> Result<()> {
+    let params = inputs.params;
+    let mut withheld = vec![0.0; fitted.len()];
+    if params.shrinkage > 0.0 && fitted.len() > 1 {
+        let (moments, mut noises) = (measure(grown, inputs, state, job)?, vec![0.0; fitted.len()]);
+        // Where the trees have explained most of the label, the rest is likely to be signal too.
+        let [rows, _, squares, _] = moments[0];
+        let unexplained =
+            (squares / rows * params.sample * params.sample / inputs.first_square).min(1.0);
+        let level = params.shrinkage * unexplained * unexplained.sqrt();
+        for (index, node) in grown.tree.nodes.iter().enumerate().filter(|(_, node)| !node.is_leaf())
+        {
+            let ([rows, gradients, squares, hessians], left) = (moments[index], node.left as usize);
+            let own = if hessians > 0.0 {
+                (squares - gradients * gradients / rows).max(0.0) / hessians
+            } else {
+                0.0
+            };
+            let noise = (rows * own + PARENT_ROWS * noises[index]) / (rows + PARENT_ROWS);
+            // The penalty lowers a light side's gain, by chance or not.
+            let lighter = fitted[left].hessian.min(fitted[left + 1].hessian).max(f64::MIN_POSITIVE);
+            let chance = level * noise * lighter / (lighter + params.l2);
+            let doubt = 1.0 / (1.0 + (fitted[index].gain / chance).powi(2));
+            for side in [left, left + 1] {
+                withheld[side] =
+                    withheld[index] + doubt * (fitted[side].value - fitted[index].value);
+                noises[side] = noise;
+            }
+        }
+    }
+    for ((node, fitted), withheld) in grown.tree.nodes.iter_mut().zip(fitted).zip(withheld) {
+        let [low, high] = fitted.bounds;
+        node.value = ((fitted.value - withheld).max(low).min(high) * params.learning_rate) as f32;
+    }
+    Ok(())
+}
+
+fn measure(
+    grown: &Grown,
+    inputs: &TreeInputs<'_>,
+    state: &Workspace,
+    job: &Job,
+) -> Result<Vec<Moments>> {
+    let (rows, nodes) = (inputs.rows, &grown.tree.nodes);
+    let (stripes, chunks) = (rows.stripes(std::slice::from_ref(&grown.tree)), rows.data.chunks());
+    let stride = chunks.len().div_ceil(CHUNKS);
+    let lanes = spread_new(
+        <(ApplyLane, Vec<_>)>::default,
+        0..chunks.len().div_ceil(stride),
+        job,
+        |(lane, found), index| {
+            let (chunk, buffer) = (index * stride, &mut Vec::new());
+            state.with_leaves(rows, grown, &stripes, chunk, lane, |order, _| {
+                state.gradients.read(
+                    rows.slot(chunk, inputs.output),
+                    0..chunks[chunk].rows,
+                    buffer,
+                    |stored| {
+                        found.extend(
+                            order
+                                .runs()
+                                .map(|(node, run)| (chunk, node, sum(stored, &order.rows[run]))),
+                        );
+                    },
+                )
+            })
+        },
+    )?;
+    // Floats are added in one order, whichever thread found them.
+    let mut found: Vec<(usize, usize, Moments)> =
+        lanes.into_iter().flat_map(|(_, found)| found).collect();
+    found.sort_by_key(|(chunk, ..)| *chunk);
+    let add = |a: Moments, b: Moments| std::array::from_fn(|index| a[index] + b[index]);
+    let mut moments = vec![[0.0; 4]; nodes.len()];
+    found.into_iter().for_each(|(_, node, more)| moments[node] = add(moments[node], more));
+    for (index, node) in nodes.iter().enumerate().rev().filter(|(_, node)| !node.is_leaf()) {
+        moments[index] = add(moments[node.left as usize], moments[node.left as usize + 1]);
+    }
+    Ok(moments)
+}
+
+fn sum(stored: &[u32], rows: &[u16]) -> Moments {
+    rows.iter().fold(
+        [rows.len() as f64, 0.0, 0.0, 0.0],
+        |[rows, gradients, squares, hessians], row| {
+            let [gradient, hessian] =
+                super::fixed_point::restore(stored[usize::from(*row)]).map(f64::from);
+            [rows, gradients + gradient, squares + gradient * gradient, hessians + hessian]
+        },
+    )
+}

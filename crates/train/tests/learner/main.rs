@@ -1,0 +1,8 @@
+//! The trainer, from small CSV tables to members.
+
+mod categories;
+mod constraints;
+mod determinism;
+mod objectives;
+mod reference;
+mod table;
