@@ -12,8 +12,10 @@ pub(crate) use time::name_of_time;
 
 use crate::{DateOrder, DecimalMark, Kind, ReadOptions};
 
-/// Missing in any column of a text file. Case does not matter, except to `NA`.
+/// Missing in any column of a text file. Case does not matter, except to `NA` and [`PEOPLE`].
 const MISSING: [&str; 9] = ["n/a", "nan", "null", "\\n", "#n/a", "<na>", "#na", "-nan", "<null>"];
+/// Names of people, when they are capitalised like this.
+const PEOPLE: [&str; 2] = ["Null", "Nan"];
 /// Missing among numbers, booleans and times, but names among categories.
 const MISSING_UNLESS_CATEGORY: [&str; 19] = [
     "na", "none", "nil", "nat", "missing", "n.a.", "?", "-", "--", "---", ".", "–", "—", "#div/0!",
@@ -91,7 +93,9 @@ impl Spelling {
     pub fn is_missing_name(&self, text: &str) -> bool {
         text.is_empty()
             || self.missing.iter().any(|extra| extra == text)
-            || (self.names_can_be_missing && self.is_listed(text, &MISSING))
+            || (self.names_can_be_missing
+                && self.is_listed(text, &MISSING)
+                && !PEOPLE.contains(&text))
     }
 
     pub fn is_missing_value(&self, text: &str) -> bool {

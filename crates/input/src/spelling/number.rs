@@ -20,18 +20,33 @@ pub(super) fn readings(text: &str) -> Readings {
             Some(_) => [Some(value), None],
         };
     }
-    if text.len() > 64 || !text.bytes().any(|byte| byte.is_ascii_digit()) {
+    if text.len() > 64 {
+        return [None; 2];
+    }
+    if !text.is_ascii() && text.contains(|c| narrowed(c) != c) {
+        return readings(&text.chars().map(narrowed).collect::<String>());
+    }
+    if !text.bytes().any(|byte| byte.is_ascii_digit()) {
         return [None; 2];
     }
     [dressed(text, '.', ','), dressed(text, ',', '.')]
 }
 
-/// A number with any of: separated thousands, a currency sign, a percent sign, brackets for minus.
+/// The ASCII twin of a full-width character, as East Asian keyboards type digits.
+fn narrowed(c: char) -> char {
+    match c {
+        '\u{ff01}'..='\u{ff5e}' => char::from((c as u32 - 0xfee0) as u8),
+        _ => c,
+    }
+}
+
+/// A number with any of: separated thousands, a currency sign, a percent sign, and brackets or a
+/// trailing sign for minus.
 fn dressed(text: &str, mark: char, separator: char) -> Option<f64> {
     let is_currency = |c: char| "$€£¥₹₩".contains(c) || c.is_whitespace();
     let bracketed = text.strip_prefix('(').and_then(|inner| inner.strip_suffix(')'));
     let text = bracketed.unwrap_or(text).trim_matches(is_currency);
-    let after_minus = text.strip_prefix(['-', '−']);
+    let after_minus = text.strip_prefix(['-', '−']).or(text.strip_suffix('-'));
     let text = after_minus.or(text.strip_prefix('+')).unwrap_or(text).trim_matches(is_currency);
     let percent = text.strip_suffix('%');
     let text = percent.map_or(text, str::trim_end);

@@ -39,6 +39,8 @@ struct Key {
 struct Keys {
     names: Dictionary,
     keys: Vec<Key>,
+    /// The first malformed row, and what is wrong with it.
+    malformed: Option<(u64, String)>,
 }
 
 impl Keys {
@@ -53,6 +55,7 @@ impl Keys {
     }
 
     fn merge(&mut self, later: Self) {
+        self.malformed = self.malformed.take().or(later.malformed);
         for (name, later) in later.names.names().zip(later.keys) {
             let index = self.index(name);
             let key = &mut self.keys[index];
@@ -154,8 +157,8 @@ impl JsonReader {
                 Scalar::Boolean(text) => evidence.add(text, line, &self.spelling),
                 Scalar::Text(text) => evidence.add(&text, line, &self.spelling),
             };
-            // A malformed row is reported by the scan that meets it.
-            let _ = walk(&self.records.file.decode(record, job), &mut path, &mut |name, event| {
+            let record = self.records.file.decode(record, job);
+            let outcome = walk(&record, &mut path, &mut |name, event| {
                 match event {
                     Event::Value(scalar) => {
                         let index = keys.index(name);
@@ -174,11 +177,14 @@ impl JsonReader {
                 }
                 if keys.memory() > room { Err(String::new()) } else { Ok(()) }
             });
+            if let Err(problem) = outcome {
+                keys.malformed.get_or_insert((line, problem));
+            }
         }
         (keys.memory() <= room).then_some((keys, piece.records().len() as u64))
     }
 
-    fn conclude(&self, Keys { names, keys }: Keys, job: &Job) -> Result<Vec<Found>> {
+    fn conclude(&self, Keys { names, keys, malformed }: Keys, job: &Job) -> Result<Vec<Found>> {
         let (file, unit) = (&self.records.file, self.records.splitter.unit());
         let mut objects: Vec<&str> = names.names().collect();
         objects.sort_unstable();
@@ -207,6 +213,10 @@ impl JsonReader {
                 (0..longest.max(1))
                     .map(|at| Found { name: format!("{name}[{at}]"), ..item.clone() }),
             );
+        }
+        // Where there are columns, a malformed row is left to the scan that meets it.
+        if let Some((line, problem)) = malformed.filter(|_| columns.is_empty()) {
+            return Err(Error::input(format!("{}, {unit} {line}: {problem}", file.name())));
         }
         if columns.is_empty() && self.rows > 0 {
             return Err(Error::input(format!(

@@ -89,9 +89,17 @@ fn count_leaves(data_type: &DataType) -> usize {
 /// As [`leaves`], with a warning for each field that is left out.
 pub(super) fn usable_leaves(fields: &Fields, job: &Job) -> Vec<Leaf> {
     leaves(fields, &mut |name, data_type| {
-        let mut kind = data_type.to_string();
-        kind.truncate(kind.floor_char_boundary(60));
-        job.warn(&format!("column {name:?} is left out: its type, {kind}, cannot be a feature"));
+        use DataType::*;
+        let why = match data_type {
+            List(_) | LargeList(_) | ListView(_) | LargeListView(_) | FixedSizeList(..) => {
+                "its lists hold more than numbers".into()
+            }
+            Map(..) => "it holds maps".into(),
+            Struct(_) => format!("it is nested more than {MAX_NESTING} deep"),
+            Union(..) => "it holds a union of types".into(),
+            other => format!("its type, {other}, cannot be a feature"),
+        };
+        job.warn(&format!("column {name:?} is left out: {why}"));
     })
 }
 

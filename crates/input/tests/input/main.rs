@@ -1,0 +1,13 @@
+//! The readers and the writer, through the crate's public interface.
+
+mod bad_rows;
+mod files;
+mod formats;
+mod in_memory;
+mod lookups;
+mod mutation;
+mod resources;
+mod support;
+mod text;
+mod types;
+mod writer;
