@@ -109,7 +109,9 @@ impl Table {
     /// Whether a scan can give the column `name`. Besides [`columns`](Self::columns), it can give
     /// any LibSVM feature, and a position past the end of every list.
     pub fn has(&self, name: &str) -> bool {
-        self.parts.iter().any(|part| scan::Catalog::new(part).supply(name).is_some())
+        // This is asked of each of many thousands of sparse features, and a catalog is slow to make.
+        self.parts.iter().any(|part| part.reader.implies(name))
+            || self.parts.iter().any(|part| scan::Catalog::new(part).supply(name).is_some())
             || self.lookups.iter().flat_map(|table| &table.columns).any(|one| one.name == name)
     }
 

@@ -130,14 +130,21 @@ impl Spelling {
         }
     }
 
+    /// Whether `text` is its own [`name`](Self::name).
+    pub fn is_canonical(&self, text: &str, notation: Notation) -> bool {
+        self.name(text, notation).is_some_and(|name| std::ptr::eq(&*name, text) || name == text)
+    }
+
     /// The canonical spelling of a category, or `None` if it is missing. It depends on no other
     /// row, so that a value has the same name in training and in prediction.
     pub fn name<'a>(&self, text: &'a str, notation: Notation) -> Option<Cow<'a, str>> {
         if self.is_missing_name(text) {
             return None;
         }
+        let is_mark = |byte: &u8| matches!(byte, b'+'..=b'.');
         let respelled = match text.as_bytes()[0] {
-            b'0'..=b'9' | b'-' => {
+            // Every other spelling of a number or a time has one of `+,-.`, and most ids do not.
+            b'0'..=b'9' | b'-' if text.as_bytes()[1..].iter().any(is_mark) => {
                 number::canonical(text, notation.decimal).or_else(|| time::canonical(text))
             }
             b'T' | b't' if text.eq_ignore_ascii_case("true") => Some("true".into()),

@@ -88,7 +88,7 @@ pub(crate) fn name_of_float(value: impl Into<f64> + ToString + Copy) -> Option<S
 pub(super) fn canonical(text: &str, mark: Option<DecimalMark>) -> Option<Cow<'_, str>> {
     let comma = mark == Some(DecimalMark::Comma);
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    if text.contains("e+") || text.contains("e-") || text.contains("E+") || text.contains("E-") {
+    if text.as_bytes().windows(2).any(|pair| matches!(pair, [b'e' | b'E', b'+' | b'-'])) {
         let value =
             plain_number(text.as_bytes()).filter(|value| value.is_normal() || *value == 0.0);
         return name_of_float(value?).map(Cow::Owned);

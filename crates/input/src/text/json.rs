@@ -4,67 +4,21 @@ use std::ops::ControlFlow;
 
 use foldhash::HashMap;
 use outgrow_runtime::{Error, ErrorKind, Job, Result};
-use outgrow_schema::Dictionary;
 
 use super::cells::{self, Cells};
+use super::json_keys::Keys;
 use super::json_syntax::{Event, Outcome, Scalar, walk};
 use super::pieces::{Appetite, Piece, Records};
 use super::records::{Splitter, object_length};
 use super::unpack::TextFile;
-use crate::part::{Emit, Faults, Found, Opened, Reader, Request};
-use crate::spelling::{Evidence, Notation, Spelling, name_of_float};
+use crate::part::{Emit, Faults, Opened, Reader, Request};
+use crate::spelling::{Spelling, name_of_float};
 use crate::{Batch, Kind, MAX_LIST_LENGTH, Wanted};
-
-/// The memory for one key while the columns are being found, besides its name.
-const KEY_MEMORY: u64 = 320;
 
 struct JsonReader {
     records: Records,
     spelling: Spelling,
     rows: u64,
-}
-
-/// What the rows have under one key.
-#[derive(Default)]
-struct Key {
-    values: Evidence,
-    items: Evidence,
-    /// The longest list, if there is one.
-    longest: Option<usize>,
-    has_nested_items: bool,
-}
-
-/// The keys of some rows, in the order of their first appearance.
-#[derive(Default)]
-struct Keys {
-    names: Dictionary,
-    keys: Vec<Key>,
-    /// The first malformed row, and what is wrong with it.
-    malformed: Option<(u64, String)>,
-}
-
-impl Keys {
-    fn index(&mut self, name: &str) -> usize {
-        let index = self.names.insert(name) as usize;
-        self.keys.resize_with(self.names.len(), Key::default);
-        index
-    }
-
-    fn memory(&self) -> u64 {
-        self.names.heap_bytes() + KEY_MEMORY * self.keys.len() as u64
-    }
-
-    fn merge(&mut self, later: Self) {
-        self.malformed = self.malformed.take().or(later.malformed);
-        for (name, later) in later.names.names().zip(later.keys) {
-            let index = self.index(name);
-            let key = &mut self.keys[index];
-            key.values.merge(later.values);
-            key.items.merge(later.items);
-            key.longest = key.longest.max(later.longest);
-            key.has_nested_items |= later.has_nested_items;
-        }
-    }
 }
 
 pub(super) fn open(file: TextFile, start: &[u8], memory: u64, job: &Job) -> Result<Opened> {
@@ -74,15 +28,13 @@ pub(super) fn open(file: TextFile, start: &[u8], memory: u64, job: &Job) -> Resu
         Splitter::Objects { in_array: false }
     };
     let spelling = Spelling::of_json(&file.options);
-    let records = Records { file, splitter, skip_lines: 0, longest: 0 };
-    let mut reader = JsonReader { records, spelling, rows: 0 };
-    let name = reader.records.file.name();
-    let (mut keys, mut rows, room) = (Keys::default(), 0, memory / 4);
-    let examine = |piece: &Piece| reader.examine(piece, room / job.threads() as u64, job);
-    let merge = |found: Option<(Keys, u64)>| {
-        if let Some((later, count)) = found {
+    let mut records = Records { file, splitter, skip_lines: 0, longest: 0 };
+    let (mut keys, room, name) = (Keys::default(), memory / 4, records.file.name());
+    let examine =
+        |piece: &Piece| Keys::of(piece, &records.file, &spelling, room / job.threads() as u64, job);
+    let merge = |found: Option<Keys>| {
+        if let Some(later) = found {
             keys.merge(later);
-            rows += count;
             if keys.memory() <= room {
                 return Ok(ControlFlow::Continue(()));
             }
@@ -90,10 +42,9 @@ pub(super) fn open(file: TextFile, start: &[u8], memory: u64, job: &Job) -> Resu
         let message = format!("{name} has more distinct keys than this --memory allows");
         Err(Error::new(ErrorKind::Budget, message))
     };
-    let longest = reader.records.for_each(memory / 2, Appetite::default(), job, examine, merge)?;
-    (reader.records.longest, reader.rows) = (longest, rows);
-    let columns = reader.conclude(keys, job)?;
-    Ok((Box::new(reader), columns))
+    records.longest = records.for_each(memory / 2, Appetite::default(), job, examine, merge)?;
+    let (rows, columns) = (keys.rows, keys.into_columns(&records, job)?);
+    Ok((Box::new(JsonReader { records, spelling, rows }), columns))
 }
 
 /// In such a file a broken line spoils no other.
@@ -146,91 +97,6 @@ impl<'a> Routes<'a> {
 }
 
 impl JsonReader {
-    /// The keys and the number of rows of `piece`, or `None` if they take more than `room`.
-    fn examine(&self, piece: &Piece, room: u64, job: &Job) -> Option<(Keys, u64)> {
-        job.count_read(piece.bytes);
-        let (mut keys, mut path, mut list) = (Keys::default(), String::new(), 0);
-        for (record, line) in piece.records() {
-            let add = |evidence: &mut Evidence, scalar: Scalar<'_>| match scalar {
-                Scalar::Null => {}
-                Scalar::Number(..) => evidence.add_number(),
-                Scalar::Boolean(text) => evidence.add(text, line, &self.spelling),
-                Scalar::Text(text) => evidence.add(&text, line, &self.spelling),
-            };
-            let record = self.records.file.decode(record, job);
-            let outcome = walk(&record, &mut path, &mut |name, event| {
-                match event {
-                    Event::Value(scalar) => {
-                        let index = keys.index(name);
-                        add(&mut keys.keys[index].values, scalar);
-                    }
-                    Event::List => {
-                        list = keys.index(name);
-                        keys.keys[list].longest.get_or_insert(0);
-                    }
-                    Event::Item(position, scalar) => {
-                        let key = &mut keys.keys[list];
-                        key.longest = key.longest.max(Some(position + 1));
-                        add(&mut key.items, scalar);
-                    }
-                    Event::NestedItem => keys.keys[list].has_nested_items = true,
-                }
-                if keys.memory() > room { Err(String::new()) } else { Ok(()) }
-            });
-            if let Err(problem) = outcome {
-                keys.malformed.get_or_insert((line, problem));
-            }
-        }
-        (keys.memory() <= room).then_some((keys, piece.records().len() as u64))
-    }
-
-    fn conclude(&self, Keys { names, keys, malformed }: Keys, job: &Job) -> Result<Vec<Found>> {
-        let (file, unit) = (&self.records.file, self.records.splitter.unit());
-        let mut objects: Vec<&str> = names.names().collect();
-        objects.sort_unstable();
-        // A key that is null in some rows and an object in others is no column of its own.
-        let is_object = |name: &str| {
-            let prefix = format!("{name}.");
-            let next = objects.partition_point(|other| **other < *prefix);
-            objects.get(next).is_some_and(|other| other.starts_with(&prefix))
-        };
-        let mut columns = Vec::new();
-        for (name, key) in names.names().zip(keys) {
-            if key.values.kind().is_some() || !(key.longest.is_some() || is_object(name)) {
-                key.values.warn_if_nearly_numeric(name, file.name(), unit, &file.options, job);
-                columns.push(key.values.into_column(name.to_owned()));
-            }
-            let Some(longest) = key.longest else { continue };
-            if key.has_nested_items || matches!(key.items.kind(), Some(Kind::Category | Kind::Time))
-            {
-                job.warn(&format!("column {name:?} is left out: its lists hold more than numbers"));
-                continue;
-            }
-            crate::check_list_length(file.name(), name, longest)?;
-            job.budget().require((columns.len() + longest) as u64 * 128, "the list of columns")?;
-            let item = key.items.into_column(String::new());
-            columns.extend(
-                (0..longest.max(1))
-                    .map(|at| Found { name: format!("{name}[{at}]"), ..item.clone() }),
-            );
-        }
-        // Where there are columns, a malformed row is left to the scan that meets it.
-        if let Some((line, problem)) = malformed.filter(|_| columns.is_empty()) {
-            return Err(Error::input(format!("{}, {unit} {line}: {problem}", file.name())));
-        }
-        if columns.is_empty() && self.rows > 0 {
-            return Err(Error::input(format!(
-                "{} has no columns; JSON input is one object for each row, as lines or in an array",
-                file.name()
-            )));
-        }
-        let shared = Notation::consensus(columns.iter().map(|column| column.notation));
-        for column in &mut columns {
-            column.notation = column.notation.or(Notation::POINT).or(shared);
-        }
-        Ok(columns)
-    }
-
     fn parse(&self, piece: &Piece, routes: &Routes<'_>, request: &Request<'_>) -> (Batch, Faults) {
         let mut cells = Cells::new(request, &self.spelling, piece, |_| false);
         let (mut path, mut last_rows) = (String::new(), vec![usize::MAX; routes.routes.len()]);

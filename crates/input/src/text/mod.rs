@@ -8,6 +8,7 @@ mod csv;
 mod dialect;
 mod fields;
 mod json;
+mod json_keys;
 mod json_syntax;
 mod libsvm;
 mod pieces;

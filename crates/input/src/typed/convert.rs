@@ -4,11 +4,15 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type, Int64Type, UInt32Type};
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, StringArray};
+use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type, UInt32Type};
+use arrow_array::{
+    AnyDictionaryArray, Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, StringArray,
+    UInt32Array,
+};
 use arrow_buffer::ScalarBuffer;
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType, TimeUnit};
+use arrow_select::take::take;
 
 use crate::part::Faults;
 use crate::spelling::{Notation, Spelling, complaint, name_of_float, name_of_time, plain_number};
@@ -185,22 +189,40 @@ fn names(
     spelling: &Spelling,
     notation: Notation,
 ) -> Result<TextValues, ArrowError> {
-    // A dictionary longer than the batch would cost the consumer more than it saves.
-    let coded = array.as_any_dictionary_opt().filter(|coded| coded.values().len() <= array.len());
+    // A dictionary far longer than the batch would cost more than it saves.
+    let coded = array.as_any_dictionary_opt().filter(|c| c.values().len() <= 16 * array.len());
     let (entries, keys) = match coded {
-        Some(coded) => {
-            let keys = cast(coded.keys(), &DataType::UInt32)?;
-            let missing = coded.values().len() as u32;
-            (coded.values(), Some(fill_nulls::<UInt32Type>(keys.as_primitive(), missing)))
-        }
-        None => (array, None),
+        Some(coded) => entries_and_keys(coded).map(|(entries, keys)| (entries, Some(keys)))?,
+        None => (Arc::clone(array), None),
     };
-    let texts = strings(&unpack(entries)?)?;
-    let is_canonical = |text| spelling.name(text, notation).is_some_and(|name| name == text);
-    let names = if texts.iter().flatten().all(is_canonical) {
-        texts.clone()
+    let texts = strings(&unpack(&entries)?)?;
+    let names = if texts.iter().flatten().all(|text| spelling.is_canonical(text, notation)) {
+        texts
     } else {
         texts.iter().map(|text| spelling.name(text?, notation)).collect()
     };
     Ok(TextValues { names: Arc::new(names), keys, original: Arc::clone(array) })
+}
+
+/// A dictionary's entries and each row's index among them, where one past the end is missing. A
+/// long dictionary is cut down to the entries in use, as the consumer does work for each entry.
+fn entries_and_keys(
+    coded: &dyn AnyDictionaryArray,
+) -> Result<(ArrayRef, ScalarBuffer<u32>), ArrowError> {
+    let keys = match coded.keys().as_primitive_opt::<Int32Type>() {
+        Some(keys) => keys.unary(|key| key as u32),
+        None => cast(coded.keys(), &DataType::UInt32)?.as_primitive::<UInt32Type>().clone(),
+    };
+    let count = coded.values().len();
+    let keys = fill_nulls(&keys, count as u32);
+    if count <= keys.len() / 16 {
+        return Ok((Arc::clone(coded.values()), keys));
+    }
+    let mut moved = vec![0u32; count + 1];
+    keys.iter().for_each(|key| moved[*key as usize] = 1);
+    let used: Vec<u32> = (0..count as u32).filter(|key| moved[*key as usize] == 1).collect();
+    used.iter().zip(0..).for_each(|(key, place)| moved[*key as usize] = place);
+    moved[count] = used.len() as u32;
+    let entries = take(coded.values(), &UInt32Array::from(used), None)?;
+    Ok((entries, keys.iter().map(|key| moved[*key as usize]).collect()))
 }
