@@ -44,6 +44,22 @@ impl Tally {
         }
     }
 
+    /// Adds rising values, none of them zero, that are above all those added so far.
+    pub fn extend(&mut self, sorted: &[f64]) {
+        let (start, before) = (self.values.len(), self.weight());
+        self.values.resize(start + sorted.len(), 0.0);
+        self.totals.resize(start + sorted.len(), 0);
+        let (values, totals) = (&mut self.values[..], &mut self.totals[..]);
+        let (mut end, mut previous) = (start, f64::NAN);
+        // Without a branch, since repeats come at random.
+        for (value, total) in sorted.iter().zip(before + 1..) {
+            end += usize::from(*value != previous);
+            (values[end - 1], totals[end - 1], previous) = (*value, total, *value);
+        }
+        self.values.truncate(end);
+        self.totals.truncate(end);
+    }
+
     fn weight(&self) -> u64 {
         self.before(self.values.len())
     }

@@ -7,6 +7,7 @@ mod cuts;
 mod describe;
 mod disk;
 mod ingest;
+mod name_index;
 mod open;
 mod store;
 mod survey;

@@ -17,17 +17,36 @@ pub(super) fn map(file: &ColumnFile, span: &Range<u64>) -> Result<Mmap> {
     unsafe { options.map(&file.file) }.cannot("map", file.path())
 }
 
-/// Faults `map` in at once, so that a failed read is an error here and not a signal later.
-pub(super) fn populate(map: &Mmap, file: &ColumnFile) -> Result<()> {
+/// Faults `part` of `map` in at once, so that a failed read is an error here and not a signal later.
+pub(super) fn populate(map: &Mmap, part: Range<usize>, file: &ColumnFile) -> Result<()> {
     #[cfg(target_os = "linux")]
-    match map.advise(memmap2::Advice::PopulateRead) {
+    match map.advise_range(memmap2::Advice::PopulateRead, part.start, part.len()) {
         // Kernels before 5.14 do not know this advice, and fault pages in as they are touched.
         Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => {}
+        Err(cause) if cause.raw_os_error() == Some(libc::EFAULT) => {
+            let problem = "it was cut short while in use, or the disk cannot read it";
+            return Err(outgrow_runtime::Error::corrupt(file.path(), problem));
+        }
         outcome => outcome.cannot("read", file.path())?,
     }
     #[cfg(not(target_os = "linux"))]
-    let _ = (map, file);
+    let _ = (map, part, file);
     Ok(())
+}
+
+/// Starts writing `span` to the disk, so that the sync at the end has little left to wait for.
+pub(super) fn start_write_back(file: &ColumnFile, span: &Range<u64>) {
+    #[cfg(target_os = "linux")]
+    {
+        use std::os::fd::AsRawFd;
+        let (start, length) = (span.start as _, (span.end - span.start) as _);
+        // SAFETY: the descriptor is open, and the call touches no memory of this process.
+        unsafe {
+            libc::sync_file_range(file.file.as_raw_fd(), start, length, libc::SYNC_FILE_RANGE_WRITE)
+        };
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, span);
 }
 
 /// Asks for `span` to be read into the page cache in the background.

@@ -187,6 +187,20 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_os = "linux")]
+    fn a_file_cut_short_after_it_was_opened_gives_an_error() {
+        let job = Job::sized(64 * MIB, 1).unwrap();
+        for kept in [0, MIB] {
+            let columns = byte_columns(0, 2, &[20_000], &job);
+            let mut reader = Reader::new(columns.clone(), &job);
+            reader.keep(kept).unwrap();
+            columns.bands[0].files[0].file.set_len(100).unwrap();
+            let refusal = reader.window(0, &reader.select([1])).err().unwrap();
+            assert!(refusal.to_string().contains("cut short"), "{refusal}");
+        }
+    }
+
+    #[test]
     fn chunks_count_past_32_bits() {
         let rows = (1 << 32) + 5;
         assert_eq!(even_chunks(rows).iter().map(|rows| u64::from(*rows)).sum::<u64>(), rows);

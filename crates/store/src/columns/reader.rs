@@ -1,7 +1,7 @@
 //! Windows: some columns of one chunk, mapped while they are used and released afterwards.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
@@ -24,6 +24,8 @@ pub struct Reader {
     kept_chunks: usize,
     /// For each band and each of its files, the map of its kept chunks.
     kept_maps: Vec<Vec<Mmap>>,
+    /// For each kept chunk and each column, whether its pages have been faulted in.
+    populated: Vec<AtomicBool>,
     kept_memory: Option<Reservation>,
     waited_nanos: AtomicU64,
 }
@@ -60,6 +62,7 @@ impl Reader {
             job: job.clone(),
             kept_chunks: 0,
             kept_maps: Vec::new(),
+            populated: Vec::new(),
             kept_memory: None,
             waited_nanos: AtomicU64::new(0),
         }
@@ -78,7 +81,7 @@ impl Reader {
             (0..self.columns.width()).map(|id| self.columns.encoding(id).width()).sum();
         let (mut chunks, mut total) = (0, 0);
         for chunk in self.columns.chunks() {
-            let grown = total + padded(chunk.rows) * row_bytes as u64;
+            let grown = total + padded(chunk.rows) * row_bytes as u64 + self.columns.width() as u64;
             if grown > bytes {
                 break;
             }
@@ -93,6 +96,7 @@ impl Reader {
             });
             self.kept_maps.push(maps.collect::<Result<_>>()?);
         }
+        self.populated = (0..chunks * self.columns.width()).map(|_| false.into()).collect();
         (self.kept_chunks, self.kept_memory) = (chunks, Some(memory));
         Ok(())
     }
@@ -131,12 +135,26 @@ impl Reader {
             }
             for (file, span) in spans(chunk) {
                 let map = mapping::map(file, &span)?;
-                mapping::populate(&map, file)?;
+                mapping::populate(&map, 0..map.len(), file)?;
                 maps.push(map);
             }
             self.waited_nanos.fetch_add(started.elapsed().as_nanos() as u64, Ordering::Relaxed);
+        } else {
+            selection.runs.iter().try_for_each(|run| self.populate_kept(chunk, run))?;
         }
         Ok(Window { reader: self, selection, chunk, maps })
+    }
+
+    /// Faults a run of a kept chunk in the first time it is asked for.
+    fn populate_kept(&self, chunk: usize, run: &(usize, Range<ColumnId>)) -> Result<()> {
+        let done = &self.populated[chunk * self.columns.width()..][run.1.clone()];
+        if !done.iter().all(|column| column.load(Ordering::Relaxed)) {
+            let (file, span) = self.span(chunk, run);
+            let map = &self.kept_maps[run.0][self.columns.bands[run.0].locate(chunk).0];
+            mapping::populate(map, span.start as usize..span.end as usize, file)?;
+            done.iter().for_each(|column| column.store(true, Ordering::Relaxed));
+        }
+        Ok(())
     }
 
     /// The time that all threads together have spent waiting for windows.

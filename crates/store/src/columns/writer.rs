@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use outgrow_runtime::{IoContext, Job, Result, require_disk_space};
 
 use super::file::running_totals;
-use super::{ColumnFile, Columns, Encoding};
+use super::{ColumnFile, Columns, Encoding, mapping};
 
 /// Fills a column file, in any order and from any thread.
 #[derive(Debug)]
@@ -62,6 +62,12 @@ impl ColumnWriter {
         let span = self.target.span(chunk, 0..self.target.encodings().len());
         assert_eq!(bytes.len() as u64, span.end - span.start);
         self.target.file.write_all_at(bytes, span.start).cannot("write", self.target.path())
+    }
+
+    /// Starts moving a finished `chunk` to the disk, without waiting for it.
+    pub(crate) fn start_sync(&self, chunk: usize) {
+        let span = self.target.span(chunk, 0..self.target.encodings().len());
+        mapping::start_write_back(&self.target, &span);
     }
 
     /// Makes what was written durable.

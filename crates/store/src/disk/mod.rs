@@ -1,6 +1,7 @@
 //! A store's folder: its manifest, its segment files and their checks.
 
 mod folder;
+mod lane;
 mod layout;
 mod manifest;
 mod segment;

@@ -7,8 +7,9 @@ use crc32fast::Hasher;
 use outgrow_runtime::{Error, Job, Reservation, Result};
 use rayon::prelude::*;
 
-use super::SegmentRecord;
-use crate::columns::{ColumnFile, ColumnWriter, Encoding, ROW_ALIGNMENT};
+use super::lane::{Lane, bins_from_codes};
+use super::{Layout, SegmentRecord};
+use crate::columns::{ColumnFile, ColumnId, ColumnWriter, Encoding, ROW_ALIGNMENT};
 
 /// Fewer cells than this are not worth a task of their own.
 const CELLS_PER_TASK: usize = 16_384;
@@ -35,9 +36,15 @@ pub(crate) struct SegmentWriter<'a> {
     is_durable: bool,
     record: SegmentRecord,
     widths: Vec<usize>,
+    /// For each feature, its column of codes.
+    codes: Vec<Option<ColumnId>>,
     checksums: Vec<Hasher>,
     /// The columns one after another, as in a chunk. Words, so that any cell is aligned.
     stage: Vec<u64>,
+    /// A second stage, if the budget allows: one chunk is written while the next is filled.
+    outgoing: Vec<u64>,
+    /// The chunk in `outgoing`, and its length in words.
+    unwritten: Option<(usize, usize)>,
     most_staged: usize,
     staged: usize,
     chunk: usize,
@@ -49,17 +56,18 @@ pub(crate) struct SegmentWriter<'a> {
 impl<'a> SegmentWriter<'a> {
     /// The least memory that writing rows of `row_bytes` takes.
     pub fn smallest_memory(row_bytes: u64) -> u64 {
-        row_bytes * (ROW_ALIGNMENT + size_of::<Hasher>() + 32) as u64
+        row_bytes * (ROW_ALIGNMENT + size_of::<Hasher>() + 160) as u64
     }
 
     /// Starts the file at `path`, or else in scratch, with a stage of at most `memory` bytes.
     pub fn create(
         path: Option<&Path>,
         chunk_rows: Vec<u32>,
-        encodings: &[Encoding],
+        layout: &Layout,
         memory: u64,
         job: &'a Job,
     ) -> Result<Self> {
+        let encodings = &layout.encodings;
         let widths: Vec<usize> = encodings.iter().map(|encoding| encoding.width()).collect();
         let row_bytes: usize = widths.iter().sum();
         let padded = chunk_rows.iter().map(|rows| (*rows as usize).next_multiple_of(ROW_ALIGNMENT));
@@ -69,10 +77,12 @@ impl<'a> SegmentWriter<'a> {
             extra_rows.min((padded.max().unwrap_or(0) - ROW_ALIGNMENT) as u64) as usize;
         let most_staged = ROW_ALIGNMENT + extra_rows - extra_rows % ROW_ALIGNMENT;
         let bytes = least + ((most_staged - ROW_ALIGNMENT) * row_bytes) as u64;
+        let has_room = chunk_rows.len() > 1 && bytes + (most_staged * row_bytes) as u64 <= memory;
+        let outgoing_bytes = if has_room { most_staged * row_bytes } else { 0 };
         let file =
             path.and_then(Path::file_name).unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
-            _memory: job.budget().reserve(bytes, "writing the store")?,
+            _memory: job.budget().reserve(bytes + outgoing_bytes as u64, "writing the store")?,
             job,
             writer: match path {
                 Some(path) => ColumnWriter::create(path, chunk_rows.clone(), encodings.to_vec())?,
@@ -82,6 +92,9 @@ impl<'a> SegmentWriter<'a> {
             record: SegmentRecord { file, chunk_rows, checksums: Vec::new() },
             checksums: vec![Hasher::new(); widths.len()],
             widths,
+            codes: layout.codes.clone(),
+            outgoing: vec![0; outgoing_bytes / 8],
+            unwritten: None,
             stage: vec![0; most_staged * row_bytes / 8],
             most_staged,
             staged: 0,
@@ -97,48 +110,71 @@ impl<'a> SegmentWriter<'a> {
         (chunk_rows - self.written_in_chunk).min(self.most_staged) - self.staged
     }
 
-    /// Adds `rows` rows. `encode` gets each column, in parallel, with the bytes to fill.
+    /// Adds `rows` rows. `encode` gets each column, in parallel, with the bytes to fill. It does
+    /// not get the bins of a feature that has codes: they follow from those.
     pub fn fill(
         &mut self,
         rows: usize,
         encode: impl Fn(usize, &mut [u8]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (start, full) = (self.staged, self.staged + self.room());
+        let (new, full) = (self.staged..self.staged + rows, self.staged + self.room());
         let stride = full.next_multiple_of(ROW_ALIGNMENT);
-        let mut rest: &mut [u8] = bytemuck::cast_slice_mut(&mut self.stage);
-        let columns: Vec<(&mut [u8], usize)> = (self.widths.iter())
-            .filter_map(|width| Some((rest.split_off_mut(..stride * width)?, *width)))
-            .collect();
-        let is_full = start + rows == full;
+        let is_full = new.end == full;
         let is_chunk = full == self.record.chunk_rows[self.chunk] as usize;
         let (writer, written) = (&self.writer, self.written);
-        let tasks = columns.into_par_iter().zip(&mut self.checksums).enumerate();
-        self.job.install(|| {
-            let tasks = tasks.with_min_len(CELLS_PER_TASK.div_ceil(rows));
-            tasks.try_for_each(|(column, ((cells, width), checksum))| {
-                let new = &mut cells[start * width..(start + rows) * width];
-                encode(column, new)?;
-                checksum.update(new);
-                if is_full && !is_chunk {
-                    return writer.write(column, written, &cells[..full * width]);
-                } else if is_full {
-                    cells[full * width..].fill(0);
-                }
-                Ok(())
+        let seal = |lane: &mut Lane| {
+            lane.checksum.update(&lane.cells[new.start * lane.width..new.end * lane.width]);
+            if is_full && !is_chunk {
+                return writer.write(lane.column, written, &lane.cells[..full * lane.width]);
+            } else if is_full {
+                lane.cells[full * lane.width..].fill(0);
+            }
+            Ok(())
+        };
+        let work = |(mut lane, bins): (Lane, Option<Lane>)| {
+            let cells = &mut lane.cells[new.start * lane.width..new.end * lane.width];
+            encode(lane.column, cells)?;
+            if let Some(mut bins) = bins {
+                bins_from_codes(cells, &mut bins.cells[new.clone()]);
+                seal(&mut bins)?;
+            }
+            seal(&mut lane)
+        };
+        let tasks =
+            Lane::all(&mut self.stage, stride, &self.widths, &mut self.checksums, &self.codes);
+        let tasks =
+            tasks.into_par_iter().with_min_len(CELLS_PER_TASK.div_ceil(rows)).with_max_len(1);
+        let (unwritten, outgoing, is_durable) =
+            (self.unwritten.take(), &self.outgoing, self.is_durable);
+        let flush = || {
+            unwritten.map_or(Ok(()), |(chunk, words)| {
+                write_chunk(writer, chunk, &outgoing[..words], is_durable)
             })
-        })?;
+        };
+        let (flushed, filled) =
+            self.job.install(|| rayon::join(flush, || tasks.try_for_each(work)));
+        flushed.and(filled)?;
         self.staged += rows;
-        if is_full {
-            if is_chunk {
-                let words = stride * self.widths.iter().sum::<usize>() / 8;
-                self.writer.write_chunk(self.chunk, bytemuck::cast_slice(&self.stage[..words]))?;
+        if is_full { self.empty_stage(is_chunk) } else { Ok(()) }
+    }
+
+    /// Moves on from a full stage. Unless it is a whole chunk, its columns are written already.
+    fn empty_stage(&mut self, is_chunk: bool) -> Result<()> {
+        let rows = std::mem::take(&mut self.staged);
+        let words = rows.next_multiple_of(ROW_ALIGNMENT) * self.widths.iter().sum::<usize>() / 8;
+        if is_chunk && self.outgoing.is_empty() {
+            write_chunk(&self.writer, self.chunk, &self.stage[..words], self.is_durable)?;
+        } else if is_chunk {
+            std::mem::swap(&mut self.stage, &mut self.outgoing);
+            self.unwritten = Some((self.chunk, words));
+        }
+        self.written += rows as u64;
+        self.written_in_chunk += rows;
+        if self.written_in_chunk == self.record.chunk_rows[self.chunk] as usize {
+            if self.is_durable && !is_chunk {
+                self.writer.start_sync(self.chunk);
             }
-            self.staged = 0;
-            self.written += full as u64;
-            self.written_in_chunk += full;
-            if self.written_in_chunk == self.record.chunk_rows[self.chunk] as usize {
-                (self.chunk, self.written_in_chunk) = (self.chunk + 1, 0);
-            }
+            (self.chunk, self.written_in_chunk) = (self.chunk + 1, 0);
         }
         Ok(())
     }
@@ -146,12 +182,23 @@ impl<'a> SegmentWriter<'a> {
     /// Ends the file, which must be full.
     pub fn finish(mut self) -> Result<Segment> {
         assert_eq!(self.room(), 0, "rows are missing from a segment");
+        if let Some((chunk, words)) = self.unwritten {
+            self.writer.write_chunk(chunk, bytemuck::cast_slice(&self.outgoing[..words]))?;
+        }
         if self.is_durable {
             self.writer.sync()?;
         }
         self.record.checksums = self.checksums.into_iter().map(Hasher::finalize).collect();
         Ok((self.record, Arc::new(self.writer.finish())))
     }
+}
+
+fn write_chunk(writer: &ColumnWriter, chunk: usize, words: &[u64], is_durable: bool) -> Result<()> {
+    writer.write_chunk(chunk, bytemuck::cast_slice(words))?;
+    if is_durable {
+        writer.start_sync(chunk);
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -164,10 +211,13 @@ mod tests {
     fn the_size_of_the_stage_changes_no_byte() {
         let (job, folder) = (Job::sized(64 * MIB, 2).unwrap(), tempfile::tempdir().unwrap());
         let encodings = [Encoding::U8, Encoding::U64, Encoding::U16];
+        let (codes, weight, offset, group) = (vec![None], None, None, None);
+        let layout =
+            Layout { encodings: encodings.to_vec(), codes, label: 2, weight, offset, group };
         let written = [0, 5000, MIB].map(|memory| {
             let path = folder.path().join(memory.to_string());
             let mut writer =
-                SegmentWriter::create(Some(&path), vec![1000, 1, 130], &encodings, memory, &job)
+                SegmentWriter::create(Some(&path), vec![1000, 1, 130], &layout, memory, &job)
                     .unwrap();
             let mut row = 0;
             while writer.room() > 0 {

@@ -3,15 +3,16 @@
 use std::ops::Range;
 use std::path::Path;
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{Pod, cast_slice_mut};
 use outgrow_input::Table;
-use outgrow_runtime::{Error, Job, Result, release_freed_memory};
-use outgrow_schema::{Dictionary, Kind};
+use outgrow_runtime::{Error, Job, Reservation, Result, release_freed_memory};
+use outgrow_schema::{Column, Dictionary, Kind};
 
 use super::cells::write_cells;
 use super::{COLUMN_WORK_BYTES, IngestOptions, Numbers, Plan, Rows, Screen};
 use crate::columns::{CHUNK_ROWS, ColumnId, Encoding};
 use crate::disk::{Layout, Manifest, Segment, SegmentWriter};
+use crate::name_index::NameIndex;
 use crate::survey::group_hash;
 use crate::{Binner, FIRST_CATEGORY_BIN, MISSING_BIN, OTHER_BIN};
 
@@ -51,12 +52,25 @@ pub(super) fn bin(
     job.budget().require(least, PURPOSE)?;
     let spare = job.budget().available().saturating_sub(least);
     let _memory = job.budget().reserve(working, PURPOSE)?;
+    let index_bytes = |column: &Column| match column.kind {
+        Kind::Category => NameIndex::bytes_for(column.categories.len()),
+        _ => 0,
+    };
+    let index_bytes = manifest.schema.columns.iter().map(index_bytes).sum::<u64>();
+    let indexed =
+        (index_bytes <= spare / 2).then(|| job.budget().try_reserve(index_bytes)).flatten();
+    let spare = spare - indexed.as_ref().map_or(0, Reservation::bytes);
     let chunk_bytes = layout.row_bytes() * CHUNK_ROWS as u64;
-    let stage = least_stage + if chunk_bytes <= spare / 2 { chunk_bytes } else { spare / 4 };
+    let stage = least_stage
+        + match spare / chunk_bytes {
+            0..2 => spare / 4,
+            2..8 => chunk_bytes,
+            _ => 2 * chunk_bytes,
+        };
 
     let Target { path, chunk_rows } = target;
-    let mut writer = SegmentWriter::create(path, chunk_rows, &layout.encodings, stage, job)?;
-    let encoder = Encoder::new(plan, manifest, layout);
+    let mut writer = SegmentWriter::create(path, chunk_rows, &layout, stage, job)?;
+    let encoder = Encoder::new(plan, manifest, layout, indexed.is_some());
     let mut screen = Screen::new(plan, options);
     table.scan(&plan.wanted, job.budget().available() / 8 * 7, job, &mut |batch| {
         let (rows, mut done) = (screen.pass(batch)?, 0);
@@ -90,6 +104,8 @@ struct Encoder<'a> {
     layout: Layout,
     owners: Vec<usize>,
     binners: Vec<Binner>,
+    /// For the category features, if the budget has room.
+    indexes: Vec<Option<Box<NameIndex>>>,
     label_codes: Dictionary,
 }
 
@@ -98,10 +114,15 @@ impl<'a> Encoder<'a> {
         size_of::<Binner>() as u64 + 32 + Binner::heap_bytes(cuts)
     }
 
-    fn new(plan: &'a Plan, manifest: &'a Manifest, layout: Layout) -> Self {
+    fn new(plan: &'a Plan, manifest: &'a Manifest, layout: Layout, indexed: bool) -> Self {
+        let index = |column: &Column| {
+            (indexed && column.kind == Kind::Category)
+                .then(|| NameIndex::of(&column.categories).into())
+        };
+        let indexes = manifest.schema.columns.iter().map(index).collect();
         let binners = manifest.features.iter().map(|feature| Binner::new(&feature.cuts)).collect();
         let label_codes = manifest.label.names.iter().collect();
-        Self { plan, manifest, owners: layout.owners(), layout, binners, label_codes }
+        Self { plan, manifest, owners: layout.owners(), layout, binners, indexes, label_codes }
     }
 
     fn encode(
@@ -113,16 +134,18 @@ impl<'a> Encoder<'a> {
     ) -> Result<()> {
         let encoding = self.layout.encodings[column];
         if let Some(&feature) = self.owners.get(column) {
-            self.encode_feature(rows, span, feature, encoding, cells);
-            return Ok(());
+            return self.encode_feature(rows, span, feature, encoding, cells);
         }
         // The plan lists the roles in the order of the layout.
         let source = self.plan.features + (column - self.layout.label);
         if column == self.layout.label {
             return self.encode_label(rows, span, source, cells);
         } else if Some(column) == self.layout.group {
-            let hash = |name: Option<&str>| group_hash(name.unwrap_or_default());
-            rows.encode_names(source, span.start, cast_slice_mut(cells), hash);
+            rows.encode_names(source, span.start, cast_slice_mut(cells), |names, cells| {
+                for (cell, name) in cells.iter_mut().zip(names) {
+                    *cell = group_hash(name.unwrap_or_default());
+                }
+            })?;
         } else {
             write_cells(encoding, cells, rows.wide(source, span.clone()).iter().copied());
         }
@@ -136,29 +159,62 @@ impl<'a> Encoder<'a> {
         feature: usize,
         encoding: Encoding,
         cells: &mut [u8],
-    ) {
-        let column = &self.manifest.schema.columns[feature];
-        if column.kind != Kind::Category {
-            return match rows.numbers(feature, span.clone()) {
-                Numbers::Narrow(values) => self.binners[feature].bin_f32(values, cells),
-                Numbers::Wide(values) => self.binners[feature].bin_f64(&values, cells),
+    ) -> Result<()> {
+        if self.manifest.schema.columns[feature].kind == Kind::Category {
+            return match encoding {
+                Encoding::U8 => self.encode_codes(rows, span, feature, cells, |cell| cell as u8),
+                Encoding::U16 => self.encode_codes(rows, span, feature, cells, |cell| cell as u16),
+                _ => self.encode_codes(rows, span, feature, cells, |cell| cell),
             };
         }
-        let cell = |name: Option<&str>| match name.map(|name| column.categories.code(name)) {
-            None => u32::from(MISSING_BIN),
-            Some(None) => u32::from(OTHER_BIN),
-            Some(Some(code)) => u32::from(FIRST_CATEGORY_BIN) + code,
-        };
-        let first = span.start;
-        match encoding {
-            Encoding::U8 => rows.encode_names(feature, first, cells, |name| {
-                u8::try_from(cell(name)).unwrap_or(OTHER_BIN)
-            }),
-            Encoding::U16 => {
-                rows.encode_names(feature, first, cast_slice_mut(cells), |name| cell(name) as u16)
+        let binner = &self.binners[feature];
+        match rows.numbers(feature, span.clone()) {
+            Numbers::Narrow(values) => binner.bin_f32(values, cells),
+            Numbers::Wide(values) => binner.bin_f64(&values, cells),
+            Numbers::Sparse(listed, values) => {
+                let (mut zero, mut bins) = ([0], vec![0; values.len()]);
+                binner.bin_f64(&[0.0], &mut zero);
+                binner.bin_f64(values, &mut bins);
+                cells.fill(zero[0]);
+                listed
+                    .iter()
+                    .zip(bins)
+                    .for_each(|(row, bin)| cells[*row as usize - span.start] = bin);
             }
-            _ => rows.encode_names(feature, first, cast_slice_mut(cells), cell),
         }
+        Ok(())
+    }
+
+    /// Fills a column whose cells, made by `narrow`, are wide enough for every code.
+    fn encode_codes<T: Pod + Default>(
+        &self,
+        rows: &Rows,
+        span: &Range<usize>,
+        feature: usize,
+        cells: &mut [u8],
+        narrow: impl Fn(u32) -> T,
+    ) -> Result<()> {
+        let dictionary = &self.manifest.schema.columns[feature].categories;
+        let cell_of = |code: Option<Option<u32>>| {
+            narrow(match code {
+                None => u32::from(MISSING_BIN),
+                Some(None) => u32::from(OTHER_BIN),
+                Some(Some(code)) => u32::from(FIRST_CATEGORY_BIN) + code,
+            })
+        };
+        rows.encode_names(feature, span.start, cast_slice_mut(cells), |names, cells| {
+            let places = cells.iter_mut().zip(names);
+            let Some(index) = &self.indexes[feature] else {
+                return places.for_each(|(cell, name)| {
+                    *cell = cell_of(name.map(|name| dictionary.code(name)))
+                });
+            };
+            for ((cell, name), key) in places.zip(&index.keys(names)) {
+                *cell = cell_of(
+                    name.map(|name| index.find(*key, |code| dictionary.name(code) == name)),
+                );
+            }
+        })
     }
 
     fn encode_label(
@@ -175,11 +231,14 @@ impl<'a> Encoder<'a> {
             code.unwrap_or(0) as f64
         };
         if self.manifest.schema.label.kind == Kind::Category {
-            let mut codes = vec![0.0; span.len()];
-            rows.encode_names(source, span.start, &mut codes, |name| {
-                known(name.and_then(|name| self.label_codes.code(name)).map(|code| code as usize))
-            });
-            write_cells(label.encoding, cells, codes.into_iter());
+            let mut codes = vec![None; span.len()];
+            rows.encode_names(source, span.start, &mut codes, |names, codes| {
+                for (code, name) in codes.iter_mut().zip(names) {
+                    *code = name.and_then(|name| self.label_codes.code(name));
+                }
+            })?;
+            let codes = codes.into_iter().map(|code| known(code.map(|code| code as usize)));
+            write_cells(label.encoding, cells, codes);
         } else {
             let values = rows.wide(source, span.clone());
             let values = values.iter().copied();

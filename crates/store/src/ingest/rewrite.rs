@@ -29,7 +29,7 @@ pub(super) fn rewrite(old: &Store, new: &Manifest, path: &Path, job: &Job) -> Re
     let buffers = (job.threads() * 12 * CHUNK_ROWS) as u64;
     let _memory = job.budget().reserve(buffers, "rewriting the store")?;
     let (chunk_rows, memory) = (old.columns.chunk_rows(), job.budget().available());
-    let mut writer = SegmentWriter::create(Some(path), chunk_rows, &to.encodings, memory, job)?;
+    let mut writer = SegmentWriter::create(Some(path), chunk_rows, &to, memory, job)?;
     let phase = job.phase("rewrite", old.columns.rows());
     for (index, chunk) in old.columns.chunks().iter().enumerate() {
         let mut done = 0;

@@ -7,6 +7,7 @@ use outgrow_input::{Batch, MAX_BATCH_ROWS, Values};
 use outgrow_runtime::{Error, Job, Result};
 
 use super::{IngestOptions, Plan};
+use crate::name_index::BLOCK;
 
 /// The memory that one thread takes to work on one column of a batch.
 pub(crate) const COLUMN_WORK_BYTES: u64 = 24 * MAX_BATCH_ROWS as u64;
@@ -109,6 +110,8 @@ impl Faults<'_> {
 pub(crate) enum Numbers<'a> {
     Narrow(&'a [f32]),
     Wide(Cow<'a, [f64]>),
+    /// Rising rows of the batch, and their values. The other rows are 0.
+    Sparse(&'a [u32], &'a [f64]),
 }
 
 /// The kept rows of a batch, numbered from 0.
@@ -130,6 +133,11 @@ impl<'a> Rows<'a> {
     pub fn numbers(&self, column: usize, span: Range<usize>) -> Numbers<'a> {
         match (&self.batch.columns[column], &self.kept) {
             (Values::F32(values), None) => Numbers::Narrow(&values[span]),
+            (Values::Sparse { rows, values }, None) => {
+                let entry = |first: usize| rows.partition_point(|row| (*row as usize) < first);
+                let entries = entry(span.start)..entry(span.end);
+                Numbers::Sparse(&rows[entries.clone()], &values[entries])
+            }
             _ => Numbers::Wide(self.wide(column, span)),
         }
     }
@@ -138,15 +146,6 @@ impl<'a> Rows<'a> {
         match (&self.batch.columns[column], &self.kept) {
             (Values::F64(values), None) => Cow::Borrowed(&values[span]),
             (Values::F32(values), None) => values[span].iter().map(|x| f64::from(*x)).collect(),
-            (Values::Sparse { rows, values }, None) => {
-                let mut dense = vec![0.0; span.len()];
-                let first = rows.partition_point(|row| (*row as usize) < span.start);
-                let entries = rows[first..].iter().map(|row| *row as usize).zip(&values[first..]);
-                for (row, value) in entries.take_while(|(row, _)| *row < span.end) {
-                    dense[row - span.start] = *value;
-                }
-                Cow::Owned(dense)
-            }
             (values, _) => span.map(|row| values.number(self.place(row))).collect(),
         }
     }
@@ -160,44 +159,77 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// The entries of a text column and each row's index among them, if it has a dictionary.
     fn dictionary(&self, column: usize) -> Option<(Vec<Option<&'a str>>, &'a [u32])> {
         match &self.batch.columns[column] {
-            Values::Text(text) => text.dictionary(),
+            Values::Text(text) if self.kept.is_none() => text.dictionary(),
             _ => None,
         }
     }
 
-    /// Visits the names of a text column with their counts. A name may come more than once.
+    /// Visits the names in `span` of a text column, a block at a time, with each block's start.
+    #[inline]
+    fn for_name_blocks(
+        &self,
+        column: usize,
+        span: Range<usize>,
+        mut visit: impl FnMut(usize, &[Option<&str>]) -> Result<()>,
+    ) -> Result<()> {
+        let mut names = [None; BLOCK];
+        span.clone().step_by(BLOCK).try_for_each(|first| {
+            let names = &mut names[..BLOCK.min(span.end - first)];
+            names.iter_mut().zip(first..).for_each(|(name, row)| *name = self.name(column, row));
+            visit(first - span.start, names)
+        })
+    }
+
+    /// Visits the names of a text column and their counts, a block at a time. A name may come more
+    /// than once.
     pub fn count_names(
         &self,
         column: usize,
-        mut visit: impl FnMut(Option<&str>, u64) -> Result<()>,
+        mut visit: impl FnMut(&[Option<&str>], &[u32]) -> Result<()>,
     ) -> Result<()> {
-        let Some((entries, keys)) = self.dictionary(column) else {
-            return (0..self.len()).try_for_each(|row| visit(self.name(column, row), 1));
+        let Some((mut entries, keys)) = self.dictionary(column) else {
+            return self
+                .for_name_blocks(column, 0..self.len(), |_, names| visit(names, &[1; BLOCK]));
         };
         let mut counts = vec![0u32; entries.len()];
-        (0..self.len()).for_each(|row| counts[keys[self.place(row)] as usize] += 1);
-        let mut used = entries.into_iter().zip(counts).filter(|(_, count)| *count > 0);
-        used.try_for_each(|(name, count)| visit(name, count.into()))
+        keys.iter().for_each(|key| counts[*key as usize] += 1);
+        let mut each_count = counts.iter();
+        entries.retain(|_| each_count.next() != Some(&0));
+        counts.retain(|count| *count > 0);
+        let mut blocks = entries.chunks(BLOCK).zip(counts.chunks(BLOCK));
+        blocks.try_for_each(|(names, counts)| visit(names, counts))
     }
 
-    /// Fills `cells` with `encode` of each name from `first_row` on.
-    pub fn encode_names<T: Copy>(
+    /// Fills `cells` from `first_row` on. `encode` turns a block of names into their cells, and
+    /// may be given names that no row has.
+    pub fn encode_names<T: Copy + Default>(
         &self,
         column: usize,
         first_row: usize,
         cells: &mut [T],
-        mut encode: impl FnMut(Option<&str>) -> T,
-    ) {
-        let cells = cells.iter_mut().zip(first_row..);
-        let Some((entries, keys)) = self.dictionary(column) else {
-            return cells.for_each(|(cell, row)| *cell = encode(self.name(column, row)));
+        mut encode: impl FnMut(&[Option<&str>], &mut [T]),
+    ) -> Result<()> {
+        let worth_it = |(entries, _): &(Vec<_>, _)| entries.len() < cells.len();
+        let Some((entries, keys)) = self.dictionary(column).filter(worth_it) else {
+            return self.for_name_blocks(
+                column,
+                first_row..first_row + cells.len(),
+                |at, names| {
+                    encode(names, &mut cells[at..at + names.len()]);
+                    Ok(())
+                },
+            );
         };
-        let mut encoded = vec![None; entries.len()];
-        for (cell, row) in cells {
-            let key = keys[self.place(row)] as usize;
-            *cell = *encoded[key].get_or_insert_with(|| encode(entries[key]));
-        }
+        let mut encoded = vec![T::default(); entries.len()];
+        let blocks = entries.chunks(BLOCK).zip(encoded.chunks_mut(BLOCK));
+        blocks.for_each(|(names, cells)| encode(names, cells));
+        cells
+            .iter_mut()
+            .zip(&keys[first_row..])
+            .for_each(|(cell, key)| *cell = encoded[*key as usize]);
+        Ok(())
     }
 }

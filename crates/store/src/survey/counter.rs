@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use outgrow_runtime::{Error, KIB, Result};
-use outgrow_schema::Dictionary;
+use outgrow_runtime::{Error, KIB, MIB, Result};
 
 use super::tape::{Spill, Tape, TapeReader};
+use crate::name_index::{Key, NameIndex};
 
 const PAGE: usize = 16 * KIB as usize;
 /// The most runs that are merged at once.
@@ -24,7 +24,8 @@ pub(crate) struct SharedLimit {
 impl SharedLimit {
     pub fn new(memory: u64, counters: usize) -> Self {
         // A table can double just past the limit, and sorting it takes half as much again.
-        let limit = memory / 3;
+        // The cap keeps codes within 32 bits, and a sort short enough to cancel.
+        let limit = (memory / 3).min(512 * MIB);
         Self { used: AtomicU64::new(0), limit, small: limit / counters.max(1) as u64 }
     }
 
@@ -37,30 +38,76 @@ impl SharedLimit {
 pub(crate) struct Counter {
     /// Its part of the shared limit.
     held: u64,
-    names: Dictionary,
-    counts: Vec<u64>,
+    index: NameIndex,
+    table: Table,
     runs: Vec<Tape>,
+}
+
+/// Names and their counts, by code.
+#[derive(Default)]
+struct Table {
+    text: String,
+    ends: Vec<usize>,
+    counts: Vec<u64>,
+}
+
+impl Table {
+    #[inline]
+    fn name(&self, code: u32) -> &str {
+        let start = code.checked_sub(1).map_or(0, |previous| self.ends[previous as usize]);
+        &self.text[start..self.ends[code as usize]]
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        (0..self.ends.len() as u32).map(|code| self.name(code))
+    }
 }
 
 impl Counter {
     /// The memory that merging takes.
     pub const MERGE_BYTES: u64 = ((FAN_IN + 8) * PAGE) as u64;
 
+    pub fn add(&mut self, name: &str, limit: &SharedLimit, spill: &Spill) -> Result<()> {
+        self.add_keyed(name, self.index.key(name), 1, limit, spill)
+    }
+
+    /// Adds a block of names with their counts, passing over the missing ones.
     #[inline]
-    pub fn add(
+    pub fn add_block(
+        &mut self,
+        names: &[Option<&str>],
+        counts: &[u32],
+        limit: &SharedLimit,
+        spill: &Spill,
+    ) -> Result<()> {
+        for ((name, count), key) in names.iter().zip(counts).zip(&self.index.keys(names)) {
+            if let Some(name) = name {
+                self.add_keyed(name, *key, (*count).into(), limit, spill)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add_keyed(
         &mut self,
         name: &str,
+        key: Key,
         count: u64,
         limit: &SharedLimit,
         spill: &Spill,
     ) -> Result<()> {
-        let code = self.names.insert(name) as usize;
-        if let Some(total) = self.counts.get_mut(code) {
-            *total += count;
+        let table = &mut self.table;
+        if let Some(code) = self.index.find(key, |code| table.name(code) == name) {
+            table.counts[code as usize] += count;
             return Ok(());
         }
-        self.counts.push(count);
-        let grown = self.names.heap_bytes() + 8 * self.counts.capacity() as u64 - self.held;
+        self.index.push(key, table.counts.len() as u32);
+        table.text.push_str(name);
+        table.ends.push(table.text.len());
+        table.counts.push(count);
+        let table_bytes = table.text.capacity() + 16 * table.counts.capacity();
+        let grown = self.index.heap_bytes() + table_bytes as u64 - self.held;
         if grown > 0 {
             self.held += grown;
             let used = limit.used.fetch_add(grown, Ordering::Relaxed) + grown;
@@ -79,8 +126,9 @@ impl Counter {
     }
 
     fn write_run(&mut self, spill: &Spill) -> Result<()> {
-        let (names, counts) = (std::mem::take(&mut self.names), std::mem::take(&mut self.counts));
-        if names.is_empty() {
+        let table = std::mem::take(&mut self.table);
+        self.index.clear();
+        if table.counts.is_empty() {
             return Ok(());
         }
         // Most comparisons are settled by the first bytes, without a visit to the names.
@@ -89,13 +137,13 @@ impl Counter {
             name.bytes().zip(&mut bytes).for_each(|(byte, place)| *place = byte);
             u64::from_be_bytes(bytes)
         };
-        let mut order: Vec<(u64, u32)> = names.names().map(prefix).zip(0..).collect();
+        let mut order: Vec<(u64, u32)> = table.names().map(prefix).zip(0..).collect();
         order.sort_unstable_by(|a, b| {
-            a.0.cmp(&b.0).then_with(|| names.name(a.1).cmp(names.name(b.1)))
+            a.0.cmp(&b.0).then_with(|| table.name(a.1).cmp(table.name(b.1)))
         });
         let mut run = Tape::new(PAGE);
         for (_, code) in order {
-            write_entry(&mut run, names.name(code).as_bytes(), counts[code as usize], spill)?;
+            write_entry(&mut run, table.name(code).as_bytes(), table.counts[code as usize], spill)?;
         }
         run.close(spill)?;
         self.runs.push(run);
@@ -105,8 +153,11 @@ impl Counter {
     /// Visits each name once with its whole count, in no stated order.
     pub fn for_each(&mut self, spill: &Spill, mut visit: impl FnMut(&str, u64)) -> Result<()> {
         if self.runs.is_empty() {
-            self.names.names().zip(&self.counts).for_each(|(name, count)| visit(name, *count));
-            return Ok(());
+            self.table
+                .names()
+                .zip(&self.table.counts)
+                .for_each(|(name, count)| visit(name, *count));
+            return spill.job().check_cancelled();
         }
         self.write_run(spill)?;
         while self.runs.len() > FAN_IN {
@@ -172,7 +223,7 @@ fn merge(
 mod tests {
     use std::collections::BTreeMap;
 
-    use outgrow_runtime::{Job, MIB, hash};
+    use outgrow_runtime::{Job, hash};
 
     use super::*;
 
@@ -188,7 +239,7 @@ mod tests {
                     1 => String::new(),
                     other => format!("category {other}"),
                 };
-                counter.add(&name, 2, &limit, &spill).unwrap();
+                counter.add_block(&[None, Some(&name)], &[1, 2], &limit, &spill).unwrap();
                 *expected.entry(name).or_default() += 2;
             }
             assert_eq!(counter.runs.len() > FAN_IN, memory == 20_000);

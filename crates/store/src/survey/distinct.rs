@@ -1,6 +1,10 @@
 //! The distinct values of a column: all of them while they are few, and otherwise those with the
 //! smallest hashes. The result does not depend on the order in which they come.
 
+use super::float::Float;
+
+/// The values that are tested against the ceiling at once.
+const BLOCK: usize = 32;
 /// The bits of a NaN, which is never stored.
 const EMPTY: u64 = u64::MAX;
 
@@ -11,47 +15,59 @@ pub(crate) struct Distinct {
     slots: Vec<u64>,
     stored: usize,
     /// No hash above this is among the `limit` smallest.
-    ceiling: u64,
+    ceiling: i32,
 }
 
-/// One to one, so that no two values tie.
+/// Signed and 32 bits wide, for the vector instructions that every processor has.
 #[inline(always)]
-fn rank(bits: u64) -> u64 {
-    (bits ^ (bits >> 29) ^ 0x2545_f491_4f6c_dd1d).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+fn hash<T: Float>(value: T) -> i32 {
+    let bits = value.folded();
+    (bits ^ (bits >> 16) ^ 0x2545_f491).wrapping_mul(0x9e37_79b1) as i32
+}
+
+/// The order in which values are kept. No two tie.
+fn rank(bits: &u64) -> (i32, u64) {
+    (hash(f64::from_bits(*bits)), *bits)
 }
 
 impl Distinct {
     /// Keeps at most `limit` values, a power of two.
     pub fn new(limit: usize) -> Self {
-        Self { limit, slots: vec![EMPTY; 2 * limit], stored: 0, ceiling: u64::MAX }
+        Self { limit, slots: vec![EMPTY; 2 * limit], stored: 0, ceiling: i32::MAX }
     }
 
     pub fn heap_bytes(limit: usize) -> u64 {
         16 * limit as u64
     }
 
-    #[inline]
-    pub fn extend(&mut self, values: impl Iterator<Item = f64>) {
-        let mut ceiling = self.ceiling;
-        for value in values {
-            let bits = (value + 0.0).to_bits();
-            let rank = rank(bits);
-            if (rank <= ceiling) & !value.is_nan() && self.slots[self.home(rank)] != bits {
-                self.insert(bits);
-                ceiling = self.ceiling;
+    pub fn extend<T: Float>(&mut self, values: &[T]) {
+        for block in values.chunks(BLOCK) {
+            let ceiling = self.ceiling;
+            let is_low = |value: &T| hash(*value) <= ceiling;
+            if ceiling == i32::MAX {
+                block.iter().for_each(|value| self.add(*value));
+            } else if block.iter().map(|value| u32::from(is_low(value))).sum::<u32>() > 0 {
+                block.iter().filter(|value| is_low(value)).for_each(|value| self.add(*value));
             }
         }
     }
 
     #[inline(always)]
-    fn home(&self, rank: u64) -> usize {
-        // The top bits of a kept rank are zero, so they cannot choose the slot.
-        ((rank ^ (rank >> 32)).wrapping_mul(0xd1b5_4a32_d192_ed03) >> 40) as usize
+    fn add<T: Float>(&mut self, value: T) {
+        let bits = (value.into() + 0.0).to_bits();
+        if (self.slots[self.home(bits)] != bits) & !value.is_nan() {
+            self.insert(bits);
+        }
+    }
+
+    #[inline(always)]
+    fn home(&self, bits: u64) -> usize {
+        ((bits ^ (bits >> 32)).wrapping_mul(0xd1b5_4a32_d192_ed03) >> 40) as usize
             & (self.slots.len() - 1)
     }
 
     fn insert(&mut self, bits: u64) {
-        let mut slot = self.home(rank(bits));
+        let mut slot = self.home(bits);
         while self.slots[slot] != EMPTY {
             if self.slots[slot] == bits {
                 return;
@@ -62,7 +78,7 @@ impl Distinct {
         self.stored += 1;
         if self.stored > self.limit + self.limit / 2 {
             let kept = self.smallest();
-            self.ceiling = kept.iter().map(|bits| rank(*bits)).max().unwrap_or(0);
+            self.ceiling = kept.iter().map(|bits| rank(bits).0).max().unwrap_or(0);
             self.slots.fill(EMPTY);
             self.stored = 0;
             kept.into_iter().for_each(|bits| self.insert(bits));
@@ -72,7 +88,7 @@ impl Distinct {
     fn smallest(&self) -> Vec<u64> {
         let mut kept: Vec<u64> = self.slots.iter().copied().filter(|bits| *bits != EMPTY).collect();
         if kept.len() > self.limit {
-            kept.select_nth_unstable_by_key(self.limit, |bits| rank(*bits));
+            kept.select_nth_unstable_by_key(self.limit, rank);
             kept.truncate(self.limit);
         }
         kept
@@ -80,7 +96,7 @@ impl Distinct {
 
     /// The number of distinct values, unless there are more than the limit.
     pub fn count(&self) -> Option<usize> {
-        (self.ceiling == u64::MAX && self.stored <= self.limit).then_some(self.stored)
+        (self.ceiling == i32::MAX && self.stored <= self.limit).then_some(self.stored)
     }
 
     /// The kept values, rising.
@@ -97,7 +113,7 @@ mod tests {
 
     fn of(values: impl Iterator<Item = f64>) -> Distinct {
         let mut distinct = Distinct::new(64);
-        distinct.extend(values);
+        distinct.extend(&Vec::from_iter(values));
         distinct
     }
 
@@ -112,6 +128,9 @@ mod tests {
     fn the_sample_is_spread_and_ignores_order() {
         let values = of((0..10_000).map(f64::from)).values();
         assert_eq!(values, of((0..10_000).rev().map(f64::from)).values());
+        let mut narrow = Distinct::new(64);
+        narrow.extend(&Vec::from_iter((0..10_000u16).map(f32::from)));
+        assert_eq!(narrow.values(), values);
         assert!((20..44).contains(&values.partition_point(|value| *value < 5000.0)));
     }
 }

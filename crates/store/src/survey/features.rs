@@ -9,11 +9,12 @@ use rayon::prelude::*;
 use super::categories::{Census, extend_dictionary, water_fill};
 use super::counter::{Counter, SharedLimit};
 use super::distinct::Distinct;
-use super::numbers::{NumberSurvey, Pick, sample_level};
+use super::numbers::{NumberSurvey, Picks, SampleSize};
 use super::tape::Spill;
 use super::{PURPOSE, Prior};
 use crate::disk::{FeatureRecord, Summary};
 use crate::ingest::{IngestOptions, Numbers, Plan, Rows, list_names};
+use crate::name_index::NameIndex;
 
 const SMALLEST_PAGE: u64 = 256;
 const LARGEST_PAGE: u64 = 128 * KIB;
@@ -23,17 +24,22 @@ enum FeatureSurvey {
     /// It has no counter if its dictionary is settled.
     Names {
         missing: u64,
-        counter: Option<Counter>,
+        counter: Option<Box<Counter>>,
     },
 }
 
 pub(super) struct FeatureSurveys {
     columns: Vec<FeatureSurvey>,
+    pub sample: SampleSize,
     memory: Reservation,
 }
 
 fn numeric_columns(plan: &Plan) -> u64 {
     plan.feature_columns().iter().filter(|column| column.kind != Kind::Category).count() as u64
+}
+
+pub(super) fn sample_size(plan: &Plan) -> SampleSize {
+    SampleSize::for_columns(numeric_columns(plan))
 }
 
 /// The distinct values kept for each column: 512, or fewer past 2,048 columns.
@@ -46,6 +52,8 @@ impl FeatureSurveys {
         let numeric = Distinct::heap_bytes(distinct_limit(plan)) + SMALLEST_PAGE;
         (plan.features * (size_of::<FeatureSurvey>() + 160)) as u64
             + numeric_columns(plan) * numeric
+            + (plan.features as u64 - numeric_columns(plan))
+                * (size_of::<Counter>() as u64 + NameIndex::bytes_for(0))
     }
 
     /// The memory to expect for the cuts. Very wide tables are sparse, and have few.
@@ -63,34 +71,43 @@ impl FeatureSurveys {
         let counts = !matches!(prior, Prior::Training(_));
         let columns = plan.feature_columns().iter().map(|column| match column.kind {
             Kind::Category => {
-                FeatureSurvey::Names { missing: 0, counter: counts.then(Counter::default) }
+                FeatureSurvey::Names { missing: 0, counter: counts.then(Box::default) }
             }
             _ => FeatureSurvey::Numbers(NumberSurvey::new(limit, page)),
         });
-        Ok(Self { columns: columns.collect(), memory })
+        Ok(Self { columns: columns.collect(), sample: sample_size(plan), memory })
     }
 
     /// Runs on the job's threads.
     pub fn add(
         &mut self,
         rows: &Rows,
-        picks: &[Pick],
+        picks: &Picks,
         limit: &SharedLimit,
         spill: &Spill,
     ) -> Result<()> {
-        self.columns.par_iter_mut().enumerate().try_for_each(|(index, survey)| match survey {
-            FeatureSurvey::Numbers(survey) => match rows.numbers(index, 0..rows.len()) {
-                Numbers::Narrow(values) => survey.add(values, picks, spill),
-                Numbers::Wide(values) => survey.add(&values, picks, spill),
-            },
-            FeatureSurvey::Names { missing, counter } => rows.count_names(index, |name, count| {
-                match (name, counter.as_mut()) {
-                    (Some(name), Some(counter)) => counter.add(name, count, limit, spill)?,
-                    (Some(_), None) => {}
-                    (None, _) => *missing += count,
+        self.columns.par_iter_mut().enumerate().with_max_len(8).try_for_each(|(index, survey)| {
+            match survey {
+                FeatureSurvey::Numbers(survey) => match rows.numbers(index, 0..rows.len()) {
+                    Numbers::Narrow(values) => survey.add(values, picks, spill),
+                    Numbers::Wide(values) => survey.add(&values, picks, spill),
+                    Numbers::Sparse(listed, values) => {
+                        survey.add_sparse(rows.len(), listed, values, picks, spill)
+                    }
+                },
+                FeatureSurvey::Names { missing, counter } => {
+                    rows.count_names(index, |names, counts| {
+                        let absent = names
+                            .iter()
+                            .zip(counts)
+                            .map(|(name, count)| u32::from(name.is_none()) * count);
+                        *missing += u64::from(absent.sum::<u32>());
+                        counter.as_mut().map_or(Ok(()), |counter| {
+                            counter.add_block(names, counts, limit, spill)
+                        })
+                    })
                 }
-                Ok(())
-            }),
+            }
         })
     }
 
@@ -167,7 +184,7 @@ impl FeatureSurveys {
         bins: usize,
         spill: &Spill,
     ) -> Result<()> {
-        let (job, lane_bytes) = (spill.job(), NumberSurvey::tally_bytes(rows));
+        let (job, lane_bytes) = (spill.job(), self.sample.tally_bytes(rows));
         let lanes = (job.budget().available() / lane_bytes).clamp(1, job.threads() as u64);
         let _memory = job.budget().reserve(lanes * lane_bytes, "choosing the cuts")?;
         let queue = Mutex::new(self.columns.iter().zip(records).enumerate());
@@ -176,7 +193,7 @@ impl FeatureSurveys {
             while let Some((index, (survey, record))) = next() {
                 job.check_cancelled()?;
                 let FeatureSurvey::Numbers(survey) = survey else { continue };
-                let tally = survey.tally(sample_level(rows), spill)?;
+                let tally = survey.tally(self.sample.level(rows), spill)?;
                 record.cuts = match prior {
                     Prior::Model(_, given) => tally.cuts_including(&given[index], bins),
                     _ => tally.cuts(bins),
@@ -213,6 +230,7 @@ impl FeatureSurveys {
 
         let (mut unique, mut crowded) = (Vec::new(), Vec::new());
         for (((index, counter), census), share) in counters.into_iter().zip(&censuses).zip(shares) {
+            job.check_cancelled()?;
             let (column, smallest) = (&mut columns[index], census.smallest_count(share));
             extend_dictionary(&mut column.categories, counter, (census, smallest), spill, memory)?;
             *counter = Counter::default();
@@ -242,7 +260,7 @@ impl FeatureSurveys {
 
 fn counters_of(columns: &mut [FeatureSurvey]) -> Vec<(usize, &mut Counter)> {
     let counters = columns.iter_mut().enumerate().filter_map(|(index, survey)| match survey {
-        FeatureSurvey::Names { counter, .. } => Some((index, counter.as_mut()?)),
+        FeatureSurvey::Names { counter, .. } => Some((index, counter.as_deref_mut()?)),
         FeatureSurvey::Numbers(_) => None,
     });
     counters.collect()

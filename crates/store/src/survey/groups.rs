@@ -52,7 +52,7 @@ impl GroupSurvey {
             self.chunk_rows.push(CHUNK as u32);
             self.filled -= CHUNK;
         }
-        self.runs.add(&self.current, 1, limit, spill)
+        self.runs.add(&self.current, limit, spill)
     }
 
     /// The sizes of the chunks, and why the groups of `column` cannot be ranked.
@@ -93,7 +93,7 @@ pub(crate) fn stored_groups_are_whole(
     for chunk in 0..columns.chunks().len() {
         job.check_cancelled()?;
         for run in columns.read::<u64>(chunk, column)?.chunk_by(u64::eq) {
-            runs.add(&format!("{:x}", run[0]), 1, &limit, &spill)?;
+            runs.add(&format!("{:x}", run[0]), &limit, &spill)?;
         }
     }
     let mut are_whole = true;

@@ -45,7 +45,7 @@ impl LabelSurvey {
     }
 
     pub fn add_numbers(&mut self, values: &[f64]) {
-        self.numbers.extend(values.iter().copied());
+        self.numbers.extend(values);
         let (mut low, mut high, mut needs_f64) = (self.range[0], self.range[1], self.needs_f64);
         for value in values {
             low = if *value < low { *value + 0.0 } else { low };

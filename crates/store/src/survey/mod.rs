@@ -4,6 +4,7 @@ mod categories;
 mod counter;
 mod distinct;
 mod features;
+mod float;
 mod groups;
 mod labels;
 mod numbers;
@@ -14,11 +15,11 @@ use outgrow_runtime::{Error, Job, MIB, Reservation, Result, release_freed_memory
 use outgrow_schema::{Column, Kind, Schema};
 
 use self::counter::{Counter, SharedLimit};
-use self::features::FeatureSurveys;
+use self::features::{FeatureSurveys, sample_size};
 use self::groups::GroupSurvey;
 pub(crate) use self::groups::{group_hash, stored_groups_are_whole};
 use self::labels::LabelSurvey;
-use self::numbers::{NumberSurvey, pick_rows, sample_level};
+use self::numbers::Picks;
 use self::tape::Spill;
 use crate::columns::even_chunks;
 use crate::disk::{FeatureRecord, LabelRecord};
@@ -72,7 +73,7 @@ pub(crate) struct Findings {
 /// The least memory for a survey, not counting the dictionaries that it finds.
 pub(crate) fn smallest_memory(table: &Table, plan: &Plan, threads: usize) -> u64 {
     let reading = table.smallest_scan_memory(&plan.wanted) + working_memory(plan, threads);
-    let cutting = NumberSurvey::tally_bytes(table.rows().unwrap_or(u64::MAX));
+    let cutting = sample_size(plan).tally_bytes(table.rows().unwrap_or(u64::MAX));
     FeatureSurveys::smallest_memory(plan) + reading.max(cutting + FeatureSurveys::cut_bytes(plan))
 }
 
@@ -94,10 +95,12 @@ pub(crate) fn survey(
     options: &IngestOptions,
     job: &Job,
 ) -> Result<Findings> {
-    // Knowing the length saves sampling rows that would be halved away.
-    let mut first_level = table.rows().map_or(0, sample_level);
+    let mut expected_rows = table.rows().unwrap_or(0);
     loop {
         let plan = plan_for(table)?;
+        // Knowing the length saves sampling rows that would be halved away.
+        let sample = sample_size(&plan);
+        let first_level = sample.level(expected_rows);
         let least = smallest_memory(table, &plan, job.threads());
         job.budget().require(least, PURPOSE)?;
         let phase = job.phase("survey", table.bytes());
@@ -112,8 +115,9 @@ pub(crate) fn survey(
         release_freed_memory();
         if summary.is_none() {
             continue;
-        } else if prior.chooses_cuts() && sample_level(pass.rows) < first_level {
-            first_level = 0;
+        } else if prior.chooses_cuts() && sample.level(pass.rows) < first_level {
+            // So many rows were skipped that the sample is too thin.
+            expected_rows = 0;
             continue;
         }
         let findings = pass.finish(options)?;
@@ -177,15 +181,18 @@ impl<'a> Pass<'a> {
         let (all, first_row) = (0..rows.len(), self.rows);
         self.rows += rows.len() as u64;
         let (spill, limit) = (&self.spill, &self.limit);
+        let level = self.features.sample.level(self.rows).max(self.first_level);
         let picks = match self.prior.chooses_cuts() {
-            true => pick_rows(first_row, rows.len(), sample_level(self.rows).max(self.first_level)),
-            false => Vec::new(),
+            true => Picks::new(first_row, rows.len(), level),
+            false => Picks::default(),
         };
         let survey_roles = || {
             match plan.label.map(|label| (label, &plan.wanted[label])) {
                 Some((label, column)) if column.kind == Kind::Category => {
                     let mut add = |name: &str| self.labels.add_name(name, &column.name);
-                    rows.count_names(label, |name, _| name.map_or(Ok(()), &mut add))?;
+                    rows.count_names(label, |names, _| {
+                        names.iter().flatten().copied().try_for_each(&mut add)
+                    })?;
                 }
                 Some((label, _)) => self.labels.add_numbers(&rows.wide(label, all.clone())),
                 None => {}

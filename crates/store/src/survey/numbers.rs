@@ -3,43 +3,55 @@
 use outgrow_runtime::{Result, hash};
 
 use super::distinct::Distinct;
+use super::float::{Float, extremes, sort_float_bits};
 use super::tape::{Spill, Tape};
 use crate::cuts::Tally;
 use crate::disk::Summary;
 
-/// The sample holds between half this many rows and about this many.
-const SAMPLE_ROWS: u64 = 200_000;
 /// Set in the tag of a sampled value that needs eight bytes. The other bits are its level.
 const WIDE: u8 = 0x80;
 
-/// A sampled row: its place in the batch, and the last level at which it stays in the sample.
-pub(crate) type Pick = (u32, u8);
+/// The size of the row sample. It holds between half this many rows and about this many.
+#[derive(Clone, Copy)]
+pub(crate) struct SampleSize(u64);
 
-/// How many times the sample of `rows` rows has been halved.
-pub(crate) fn sample_level(rows: u64) -> u8 {
-    (0..64).find(|level| rows >> level <= SAMPLE_ROWS).unwrap_or(63)
+impl SampleSize {
+    /// A wide table samples fewer rows, or sorting them would take longer than reading it.
+    pub fn for_columns(numeric: u64) -> Self {
+        Self((256 * 200_000 / numeric.max(1)).clamp(25_000, 200_000))
+    }
+
+    /// How many times the sample of `rows` rows has been halved.
+    pub fn level(self, rows: u64) -> u8 {
+        (0..64).find(|level| rows >> level <= self.0).unwrap_or(63)
+    }
+
+    /// The memory that one column's tally and choice of cuts take, in a table of `rows`.
+    pub fn tally_bytes(self, rows: u64) -> u64 {
+        (rows.min(self.0 * 21 / 20) + 4096) * 40
+    }
 }
 
-/// The rows of a batch that are in the sample at `level`.
-pub(crate) fn pick_rows(first_row: u64, rows: usize, level: u8) -> Vec<Pick> {
-    let key = hash::stream(0, "cuts");
-    let pick = |row: u32| (row, hash::keyed(key, first_row + u64::from(row)).leading_zeros() as u8);
-    (0..rows as u32).map(pick).filter(|(_, own)| *own >= level).collect()
+/// The rows of a batch that are in the sample.
+#[derive(Default)]
+pub(crate) struct Picks {
+    /// Each one's place in the batch, and the last level at which it stays in the sample.
+    rows: Vec<(u32, u8)>,
+    /// How many have each last level.
+    by_level: Vec<u32>,
 }
 
-pub(crate) trait Float: Copy + PartialOrd + Into<f64> {
-    const INFINITY: Self;
-    const NEG_INFINITY: Self;
-}
-
-impl Float for f32 {
-    const INFINITY: Self = Self::INFINITY;
-    const NEG_INFINITY: Self = Self::NEG_INFINITY;
-}
-
-impl Float for f64 {
-    const INFINITY: Self = Self::INFINITY;
-    const NEG_INFINITY: Self = Self::NEG_INFINITY;
+impl Picks {
+    pub fn new(first_row: u64, rows: usize, level: u8) -> Self {
+        let key = hash::stream(0, "cuts");
+        let bits = |row: u32| hash::keyed(key, first_row + u64::from(row));
+        let picked = (0..rows as u32).filter(|row| bits(*row) <= u64::MAX >> level);
+        let rows: Vec<_> = picked.map(|row| (row, bits(row).leading_zeros() as u8)).collect();
+        let mut by_level =
+            vec![0; rows.iter().map(|pick| usize::from(pick.1) + 1).max().unwrap_or(0)];
+        rows.iter().for_each(|pick| by_level[usize::from(pick.1)] += 1);
+        Self { rows, by_level }
+    }
 }
 
 pub(crate) struct NumberSurvey {
@@ -52,11 +64,6 @@ pub(crate) struct NumberSurvey {
 }
 
 impl NumberSurvey {
-    /// The memory that [`tally`](Self::tally) and the choice of cuts take for a table of `rows`.
-    pub fn tally_bytes(rows: u64) -> u64 {
-        (rows.min(SAMPLE_ROWS * 21 / 20) + 4096) * 40
-    }
-
     pub fn new(distinct_limit: usize, page: usize) -> Self {
         Self {
             missing: 0,
@@ -67,28 +74,69 @@ impl NumberSurvey {
         }
     }
 
-    pub fn add<T: Float>(&mut self, values: &[T], picks: &[Pick], spill: &Spill) -> Result<()> {
+    pub fn add<T: Float>(&mut self, values: &[T], picks: &Picks, spill: &Spill) -> Result<()> {
+        self.see(values);
+        let picked = picks.rows.iter().map(|(row, level)| (values[*row as usize].into(), *level));
+        self.sample(picked, picks, spill)
+    }
+
+    /// Adds `rows` rows, of which those not `listed` are 0.
+    pub fn add_sparse(
+        &mut self,
+        rows: usize,
+        listed: &[u32],
+        values: &[f64],
+        picks: &Picks,
+        spill: &Spill,
+    ) -> Result<()> {
+        self.see(values);
+        if listed.len() < rows {
+            self.see(&[0.0f32]);
+        }
+        let picked = listed.iter().zip(values).filter_map(|(row, value)| {
+            let pick = picks.rows.binary_search_by_key(row, |pick| pick.0).ok()?;
+            Some((*value, picks.rows[pick].1))
+        });
+        self.sample(picked, picks, spill)
+    }
+
+    fn see<T: Float>(&mut self, values: &[T]) {
         let (low, high, missing) = extremes(values);
         self.missing += missing;
         self.range = [self.range[0].min(low + 0.0), self.range[1].max(high + 0.0)];
-        self.distinct.extend(values.iter().map(|value| (*value).into()));
-        for &(row, level) in picks {
-            let value: f64 = values[row as usize].into();
-            if value == 0.0 {
-                if self.zeros.len() <= usize::from(level) {
-                    self.zeros.resize(usize::from(level) + 1, 0);
-                }
-                self.zeros[usize::from(level)] += 1;
-            } else if f64::from(value as f32) == value {
-                let [a, b, c, d] = (value as f32).to_le_bytes();
-                self.sample.push(&[level, a, b, c, d], spill)?;
+        self.distinct.extend(values);
+    }
+
+    /// Takes the values of `picks` with their levels. Those that are left out are 0.
+    #[inline]
+    fn sample(
+        &mut self,
+        picked: impl Iterator<Item = (f64, u8)>,
+        picks: &Picks,
+        spill: &Spill,
+    ) -> Result<()> {
+        let mut not_zero = [0u32; 128];
+        let (mut entries, mut used) = ([0; 1024], 0);
+        for (value, level) in picked {
+            not_zero[usize::from(level & !WIDE)] += u32::from(value != 0.0);
+            if f64::from(value as f32) == value {
+                entries[used] = level;
+                entries[used + 1..used + 5].copy_from_slice(&(value as f32).to_le_bytes());
+                used += if value == 0.0 { 0 } else { 5 };
             } else if !value.is_nan() {
-                let mut entry = [level | WIDE; 9];
-                entry[1..].copy_from_slice(&value.to_le_bytes());
-                self.sample.push(&entry, spill)?;
+                entries[used] = level | WIDE;
+                entries[used + 1..used + 9].copy_from_slice(&value.to_le_bytes());
+                used += 9;
+            }
+            if used + 9 > entries.len() {
+                self.sample.push(&entries[..std::mem::take(&mut used)], spill)?;
             }
         }
-        Ok(())
+        self.zeros.resize(self.zeros.len().max(picks.by_level.len()), 0);
+        for ((zeros, all), others) in self.zeros.iter_mut().zip(&picks.by_level).zip(not_zero) {
+            *zeros += all - others;
+        }
+        self.sample.push(&entries[..used], spill)
     }
 
     pub fn summary(&self) -> Summary {
@@ -101,9 +149,40 @@ impl NumberSurvey {
 
     /// The sample at `level`, and once each the extremes and the kept distinct values it lacks.
     pub fn tally(&self, level: u8, spill: &Spill) -> Result<Tally> {
+        let sampled = self.sorted_sample(level, spill)?;
+        let zeros: u64 = self.zeros.iter().skip(level.into()).map(|count| u64::from(*count)).sum();
+        let mut known = self.distinct.values();
+        known.extend(self.summary().range.into_iter().flatten().chain((zeros > 0).then_some(0.0)));
+        known.sort_unstable_by(f64::total_cmp);
+        known.dedup();
+        let (mut tally, mut rest) =
+            (Tally::with_capacity(sampled.len() + known.len()), &sampled[..]);
+        for value in known {
+            let below;
+            (below, rest) = rest.split_at(rest.partition_point(|other| *other < value));
+            tally.extend(below);
+            if rest.first() != Some(&value) {
+                tally.push(value, if value == 0.0 { zeros.max(1) } else { 1 });
+            }
+        }
+        tally.extend(rest);
+        Ok(tally)
+    }
+
+    fn sorted_sample(&self, level: u8, spill: &Spill) -> Result<Vec<f64>> {
         let (mut narrow, mut wide) = (Vec::new(), Vec::new());
         let mut reader = self.sample.reader(spill);
         while !reader.is_done() {
+            let entries = reader.buffered().as_chunks::<5>().0;
+            let entries = &entries[..entries.iter().take_while(|entry| entry[0] < WIDE).count()];
+            let kept = entries.iter().filter(|entry| entry[0] >= level);
+            narrow.extend(kept.map(|&[_, a, b, c, d]| u32::from_le_bytes([a, b, c, d])));
+            let taken = size_of_val(entries);
+            if taken > 0 {
+                reader.take(taken)?;
+                continue;
+            }
+            // The next entry is wide, or lies across two pages.
             let [tag] = reader.array()?;
             if tag & WIDE == 0 {
                 let bits = u32::from_le_bytes(reader.array()?);
@@ -114,80 +193,17 @@ impl NumberSurvey {
             }
         }
         sort_float_bits(&mut narrow);
-        let sampled = narrow.into_iter().map(|bits| f64::from(f32::from_bits(bits)));
-        wide.sort_unstable_by(f64::total_cmp);
-        let mut tally = Tally::with_capacity(sampled.len() + wide.len() + 1024);
-
-        let zeros: u64 = self.zeros.iter().skip(level.into()).map(|count| u64::from(*count)).sum();
-        let mut known = self.distinct.values();
-        known.extend(self.summary().range.into_iter().flatten().chain((zeros > 0).then_some(0.0)));
-        known.sort_unstable_by(f64::total_cmp);
-        known.dedup();
-        let mut known = known.into_iter().peekable();
-        let weight = |value: f64| if value == 0.0 { zeros.max(1) } else { 1 };
-        for value in merge_sorted(sampled, wide.into_iter()) {
-            while let Some(other) = known.next_if(|other| *other <= value) {
-                if other < value {
-                    tally.push(other, weight(other));
-                }
-            }
-            tally.push(value, 1);
+        let only_narrow = wide.is_empty();
+        wide.reserve_exact(narrow.len());
+        wide.extend(narrow.into_iter().map(|bits| f64::from(f32::from_bits(bits))));
+        if !only_narrow {
+            wide.sort_unstable_by_key(|value| {
+                let bits = value.to_bits() as i64;
+                bits ^ ((bits >> 63) & i64::MAX)
+            });
         }
-        known.for_each(|other| tally.push(other, weight(other)));
-        Ok(tally)
+        Ok(wide)
     }
-}
-
-/// The lowest value, the highest, and the number of NaNs.
-fn extremes<T: Float>(values: &[T]) -> (f64, f64, u64) {
-    const LANES: usize = 8;
-    let (mut low, mut high) = ([T::INFINITY; LANES], [T::NEG_INFINITY; LANES]);
-    let mut see = |lane: usize, value: T| {
-        low[lane] = if value < low[lane] { value } else { low[lane] };
-        high[lane] = if value > high[lane] { value } else { high[lane] };
-    };
-    let (blocks, rest) = values.as_chunks::<LANES>();
-    for block in blocks {
-        (0..LANES).for_each(|lane| see(lane, block[lane]));
-    }
-    rest.iter().for_each(|value| see(0, *value));
-    let missing: u32 = values.iter().map(|value| u32::from((*value).into().is_nan())).sum();
-    let low = low.into_iter().fold(f64::INFINITY, |low, value| low.min(value.into()));
-    let high = high.into_iter().fold(f64::NEG_INFINITY, |high, value| high.max(value.into()));
-    (low, high, missing.into())
-}
-
-/// Sorts the bits of `f32` values by value, a byte at a time. Wide tables spend their time here.
-fn sort_float_bits(values: &mut Vec<u32>) {
-    let key = |bits: u32| (bits ^ ((bits as i32 >> 31) as u32 | 1 << 31)).to_le_bytes();
-    let mut counts = [[0u32; 256]; 4];
-    for bits in values.iter() {
-        counts.iter_mut().zip(key(*bits)).for_each(|(counts, byte)| counts[byte as usize] += 1);
-    }
-    let mut moved = vec![0; values.len()];
-    for (digit, places) in counts.iter_mut().enumerate() {
-        if places.contains(&(values.len() as u32)) {
-            continue;
-        }
-        places.iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
-        for bits in values.iter() {
-            let place = &mut places[(u32::from_le_bytes(key(*bits)) >> (8 * digit)) as u8 as usize];
-            moved[*place as usize] = *bits;
-            *place += 1;
-        }
-        std::mem::swap(values, &mut moved);
-    }
-}
-
-fn merge_sorted(
-    first: impl Iterator<Item = f64>,
-    second: impl Iterator<Item = f64>,
-) -> impl Iterator<Item = f64> {
-    let (mut first, mut second) = (first.peekable(), second.peekable());
-    std::iter::from_fn(move || match second.peek() {
-        Some(other) => first.next_if(|value| value < other).or_else(|| second.next()),
-        None => first.next(),
-    })
 }
 
 #[cfg(test)]
@@ -208,7 +224,7 @@ mod tests {
         let mut values: Vec<f64> = (0..5000).map(value).collect();
         let spill = Spill::new(&Job::sized(64 * MIB, 1).unwrap());
         let mut survey = NumberSurvey::new(64, 100);
-        survey.add(&values, &pick_rows(0, values.len(), 0), &spill).unwrap();
+        survey.add(&values, &Picks::new(0, values.len(), 0), &spill).unwrap();
         values.sort_by(f64::total_cmp);
         assert_eq!(survey.tally(0, &spill).unwrap().cuts(255), choose_cuts(&values, 255));
         assert_eq!(survey.summary().missing, 1000);

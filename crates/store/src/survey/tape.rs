@@ -121,6 +121,12 @@ impl TapeReader<'_> {
         self.used == self.bytes.len() && self.spilled == 0 && self.tail.is_empty()
     }
 
+    /// The bytes that can be taken without reading another page.
+    #[inline]
+    pub fn buffered(&self) -> &[u8] {
+        &self.bytes[self.used..]
+    }
+
     /// The next `length` bytes, which must have been written.
     #[inline]
     pub fn take(&mut self, length: usize) -> Result<&[u8]> {
