@@ -82,7 +82,7 @@ impl<'a> Described<'a> {
 }
 
 impl Xgboost {
-    /// Trains 300 trees of depth 8, saves them to `path`, and then keeps to one thread.
+    /// Trains 300 trees of depth 8 on one thread, and saves them to `path`.
     pub fn train(library: &str, cells: &[f32], labels: &[f32], path: &Path) -> Self {
         let mut this = Self { api: XgboostApi::open(library), booster: null_mut() };
         let (matrix, api) = (this.matrix(cells), &this.api);
@@ -100,10 +100,10 @@ impl Xgboost {
             };
             set(c"objective", c"binary:logistic");
             set(c"max_depth", c"8");
+            set(c"nthread", c"1");
             set(c"eta", c"0.1");
             (0..300).for_each(|round| api.XGBoosterUpdateOneIter(this.booster, round, matrix));
             api.XGBoosterSaveModel(this.booster, text(path).as_ptr());
-            set(c"nthread", c"1");
         }
         this
     }

@@ -17,9 +17,9 @@ use outgrow_model::{ColumnValues, Explainer, ExportFormat, Model, Predictor};
 use outgrow_runtime::hash::{keyed, unit};
 
 const COLUMNS: usize = 28;
-const ROWS: usize = 100_000;
-const SINGLE_ROWS: usize = 10_000;
-const EXPLAINED_ROWS: usize = 256;
+const ROWS: usize = 40_000;
+const SINGLE_ROWS: usize = 2_000;
+const EXPLAINED_ROWS: usize = 128;
 
 /// A noisy label on products of columns, so that the trees fill their depth.
 fn label(row: &[f32], noise: f64) -> f32 {

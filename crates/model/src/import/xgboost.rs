@@ -66,6 +66,7 @@ struct Encoding {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct TreeRecord {
+    tree_param: BTreeMap<String, String>,
     left_children: Vec<i32>,
     right_children: Vec<i32>,
     split_indices: Vec<u32>,
@@ -219,6 +220,9 @@ fn names(encoding: &Encoding) -> Option<Vec<String>> {
 }
 
 fn tree(record: &TreeRecord, output: u32, weight: f64) -> Result<Tree, String> {
+    if record.tree_param.get("size_leaf_vector").is_some_and(|size| size != "0" && size != "1") {
+        return Err("its leaves are vectors, and outgrow's are single numbers".to_owned());
+    }
     if record.left_children.len() != record.sum_hessian.len() {
         return Err("its lists differ in length".to_owned());
     }

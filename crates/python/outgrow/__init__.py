@@ -1,0 +1,46 @@
+"""Gradient-boosted trees for tables that do not fit in memory.
+
+>>> model = outgrow.train("flights.parquet", "delayed", trees=200, memory="256MiB")
+>>> model.predict_proba(frame)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from outgrow._native import __version__
+
+if TYPE_CHECKING:
+    from outgrow._estimators import OutgrowClassifier as OutgrowClassifier
+    from outgrow._estimators import OutgrowRanker as OutgrowRanker
+    from outgrow._estimators import OutgrowRegressor as OutgrowRegressor
+    from outgrow._job import OutgrowWarning, Progress
+    from outgrow._model import Model, import_model, load
+    from outgrow._train import train
+
+# The estimators are left out, so that `import *` works without scikit-learn.
+__all__ = ["Model", "OutgrowWarning", "Progress", "__version__", "import_model", "load", "train"]
+
+# Imported on first use: NumPy and PyArrow would count against the `outgrow` command's budget.
+_HOMES = {
+    "Model": "_model",
+    "OutgrowClassifier": "_estimators",
+    "OutgrowRanker": "_estimators",
+    "OutgrowRegressor": "_estimators",
+    "OutgrowWarning": "_job",
+    "Progress": "_job",
+    "import_model": "_model",
+    "load": "_model",
+    "train": "_train",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'outgrow' has no attribute {name!r}")
+        found = getattr(import_module(f"outgrow.{_HOMES[name]}"), name)
+        globals()[name] = found
+        return found
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

@@ -1,0 +1,93 @@
+"""From what the user passes to what the native code reads."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from outgrow import _job, _native
+from outgrow._columns import column
+from outgrow._tables import Reader, first_schema, has_paired_labels, with_columns
+
+Data: TypeAlias = Any
+"""Paths, a frame, an array, a sparse matrix, an Arrow stream, or batches of those in memory."""
+Values: TypeAlias = Any
+"""The name of a column, or a value for each row."""
+
+
+def paths_in(data: Data) -> list[str] | None:
+    items = data if isinstance(data, list | tuple) else [data]
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        return [os.fspath(item) for item in items]
+    return None
+
+
+def text(value: object) -> str:
+    """An argument as the command line spells it."""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, Mapping):
+        return ",".join(
+            f"{str(k).lower() if isinstance(k, bool) else k}:{v}" for k, v in value.items()
+        )
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        items = list(value)
+        is_nested = any(isinstance(item, list | tuple | set) for item in items)
+        return (";" if is_nested else ",").join(map(text, items))
+    return str(value)
+
+
+def names(columns: str | Iterable[str] | None) -> list[str]:
+    if columns is None:
+        return []
+    return [columns] if isinstance(columns, str) else [str(name) for name in columns]
+
+
+class Source:
+    """A table, and the names of the columns that play a role such as `label` in it."""
+
+    def __init__(
+        self,
+        data: Data,
+        job: _native.Job,
+        roles: Mapping[str, Values],
+        read: Mapping[str, object] | None,
+        features: Sequence[str] | None = None,
+        preferred: Mapping[str, object] | None = None,
+        required: Mapping[str, str] | None = None,
+    ) -> None:
+        """`features` names the columns of an array. A role that is given as values becomes a
+        column under its `required` name, or else its `preferred` one if that is free."""
+        self.roles = {role: name for role, name in roles.items() if isinstance(name, str)}
+        self.columns: list[str] = []
+        self.coded: list[str] = []
+        """The columns that are categories by their type, whatever their values."""
+        given = {r: v for r, v in roles.items() if v is not None and r not in self.roles}
+        options = [(name, text(value)) for name, value in (read or {}).items()]
+        if paths := paths_in(data):
+            for role in given:
+                raise TypeError(f"when the data is in files, {role} must be the name of a column")
+            self.native = _native.Data.paths(paths, options)
+            return
+        required = required or {}
+        reader = Reader(_job.batch_bytes(job), features, required.get("label", "label"))
+        schema, batches = first_schema(reader.read(data))
+        self.columns = schema.names
+        self.coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+        if "label" in roles and roles["label"] is None and has_paired_labels(schema):
+            self.roles["label"] = reader.label
+        extras = {}
+        for role, values in given.items():
+            name = required.get(role) or self._free_name((preferred or {}).get(role), role)
+            self.roles[role], extras[name] = name, column(values, role)
+        batches = with_columns(batches, extras)
+        self.native = _native.Data.batches(batches.open, batches.repeats, options)
+
+    def _free_name(self, preferred: object, role: str) -> str:
+        taken = {*self.columns, *self.roles.values()}
+        name = preferred if isinstance(preferred, str) and preferred not in {"", *taken} else role
+        while name in taken:
+            name += "_"
+        return name

@@ -1,0 +1,252 @@
+"""scikit-learn estimators."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils import Tags
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+except ImportError as cause:
+    raise ImportError("outgrow's estimators need scikit-learn 1.6 or later") from cause
+
+from outgrow._columns import as_array, is_a
+from outgrow._data import Data, Values
+from outgrow._job import Resources
+from outgrow._model import Model
+from outgrow._tables import Named, is_matrix, is_sparse
+from outgrow._train import DEFAULTS, require_known, train
+
+_Self = TypeVar("_Self", bound="_Estimator")
+
+
+def _typed(text: str) -> object:
+    parsers: tuple[Callable[[str], object], ...] = (int, float)
+    for parse in parsers:
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return text or None
+
+
+_DEFAULTS: dict[str, object] = {
+    **{name: _typed(default) for name, default in DEFAULTS.items()},
+    **dict.fromkeys(["categorical", "ignore", *Resources.__annotations__]),
+}
+
+
+class _Estimator(BaseEstimator):
+    model_: Model
+    """The trained model."""
+    objective: str
+    _objectives: ClassVar[tuple[str, ...]]
+
+    def __init__(self, **parameters: Any) -> None:
+        require_known(parameters, _DEFAULTS)
+        self.__dict__.update(_DEFAULTS, **parameters)
+
+    # scikit-learn finds the parameters in the signature, and they are declared in the trainer.
+    __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [
+            inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD),
+            *(
+                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+                for name, default in _DEFAULTS.items()
+            ),
+        ]
+    )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each input column's share of the gain."""
+        check_is_fitted(self)
+        gains = self.model_.importances()
+        shares = np.array([gains.get(name, 0.0) for name in self._input_names() or gains])
+        return np.asarray(shares / (shares.sum() or 1.0))
+
+    def _input_names(self) -> list[str]:
+        if hasattr(self, "feature_names_in_"):
+            return list(self.feature_names_in_)
+        return [f"x{place}" for place in range(getattr(self, "n_features_in_", 0))]
+
+    def _checked(self, X: Data, fitting: bool) -> Data:
+        """Holds frames and arrays to scikit-learn's conventions, without copying them."""
+        if not fitting and not hasattr(self, "n_features_in_"):
+            return X
+        if is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame"):
+            validate_data(self, X, reset=fitting, skip_check_array=True)
+            columns = [X[name] for name in X.columns]
+            return dict(zip(self._input_names(), columns, strict=True))
+        if is_a(X, "pyarrow", "Table", "RecordBatch") or not (is_sparse(X) or is_matrix(X)):
+            if fitting:
+                self.__dict__.pop("feature_names_in_", None)
+                self.__dict__.pop("n_features_in_", None)
+            return X
+        X = X if is_sparse(X) else as_array(X)
+        options = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
+        return Named(validate_data(self, X, reset=fitting, **options), self._input_names())
+
+    def _target(self, y: Values) -> Values:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        return y if isinstance(y, str) else column_or_1d(y, warn=True)
+
+    def _fit(self: _Self, X: Data, y: Values, objective: str, **arguments: Any) -> _Self:
+        if self.objective not in ("auto", *self._objectives):
+            choices = ", ".join(self._objectives)
+            raise ValueError(f"the objective of {type(self).__name__} is one of {choices}")
+        # What is left at its default is not passed, so that a store can decide it.
+        given = self.get_params().items()
+        parameters = {name: value for name, value in given if repr(value) != repr(_DEFAULTS[name])}
+        if self.objective == "auto":
+            parameters["objective"] = objective
+        self.model_ = train(self._checked(X, fitting=True), y, **parameters, **arguments)
+        return self
+
+    def _resources(self) -> Any:
+        return {name: getattr(self, name) for name in Resources.__annotations__}
+
+    def _predict(self, X: Data) -> NDArray[Any]:
+        check_is_fitted(self)
+        return self.model_.predict(self._checked(X, fitting=False), **self._resources())
+
+
+class OutgrowRegressor(RegressorMixin, _Estimator):
+    """Boosted trees that predict a quantity. It takes the parameters of `outgrow.train`."""
+
+    _objectives = ("squared", "absolute", "huber", "quantile", "poisson", "gamma", "tweedie")
+
+    def fit(
+        self, X: Data, y: Values, sample_weight: Values = None, *, valid: Data = None
+    ) -> "OutgrowRegressor":
+        """`y` and `sample_weight` are values or the names of columns; `valid` is `(X, y)`."""
+        y = self._target(y)
+        y = y if isinstance(y, str) or y.dtype != object else y.astype(np.float64)
+        return self._fit(X, y, "squared", weight=sample_weight, valid=valid)
+
+    def predict(self, X: Data) -> NDArray[np.float64]:
+        return self._predict(X)
+
+
+class OutgrowRanker(_Estimator):
+    """LambdaMART. It takes the parameters of `outgrow.train`."""
+
+    _objectives = ("rank",)
+
+    def fit(
+        self,
+        X: Data,
+        y: Values,
+        sample_weight: Values = None,
+        *,
+        group: Values = None,
+        valid: Data = None,
+    ) -> "OutgrowRanker":
+        """`group` is each row's query, whose rows are adjacent. `valid` is `(X, y, group)`."""
+        if group is None:
+            raise ValueError("OutgrowRanker needs group: the query of each row")
+        return self._fit(X, self._target(y), "rank", weight=sample_weight, group=group, valid=valid)
+
+    def predict(self, X: Data) -> NDArray[np.float64]:
+        """A score for each row. Within a query, higher is more relevant."""
+        return self._predict(X)
+
+    def score(self, X: Data, y: Values, group: Values = None) -> float:
+        """The NDCG at 10."""
+        check_is_fitted(self)
+        X, resources = self._checked(X, fitting=False), self._resources()
+        return self.model_.evaluate(X, y, group=group, metrics="ndcg@10", **resources)["ndcg@10"]
+
+
+class OutgrowClassifier(ClassifierMixin, _Estimator):
+    """Boosted trees that predict a class. It takes the parameters of `outgrow.train`."""
+
+    classes_: NDArray[Any]
+    _objectives = ("binary", "multiclass")
+
+    def fit(
+        self, X: Data, y: Values, sample_weight: Values = None, *, valid: Data = None
+    ) -> "OutgrowClassifier":
+        """`y` and `sample_weight` are values or the names of columns; `valid` is `(X, y)`."""
+        y = self._target(y)
+        if isinstance(y, str):
+            self._fit(X, y, "auto", weight=sample_weight, valid=valid)
+            if not self.model_.classes:
+                del self.model_
+                raise ValueError(
+                    f"the label {y!r} looks like a quantity; set objective='multiclass'"
+                )
+            self.classes_ = np.array(_values(self.model_.classes))
+            self._places = np.arange(len(self.classes_))
+            return self
+        with warnings.catch_warnings():
+            # NaN is refused here, after a warning about its cast.
+            warnings.simplefilter("ignore", RuntimeWarning)
+            check_classification_targets(y)
+        classes = np.unique(y)
+        if len(classes) == 1:
+            raise ValueError("y has only one class, and a classifier needs two or more")
+
+        def label(values: Values) -> NDArray[Any]:
+            values = column_or_1d(values)
+            if not np.isin(values, classes).all():
+                raise ValueError("the validation data has a class that y does not")
+            return values if _keeps_spelling(classes) else np.searchsorted(classes, values)
+
+        objective = "binary" if len(classes) == 2 else "multiclass"
+        if isinstance(valid, tuple):
+            valid = (valid[0], label(valid[1]), *valid[2:])
+        self._fit(X, label(y), objective, weight=sample_weight, valid=valid)
+        given = label(classes)
+        known = self.model_.classes if given.dtype.kind in "UTO" else _values(self.model_.classes)
+        place_of = {name: place for place, name in enumerate(given.tolist())}
+        self.classes_, self._places = classes, np.array([place_of[name] for name in known])
+        return self
+
+    def predict_proba(self, X: Data) -> NDArray[np.float64]:
+        """A column for each of `classes_`."""
+        check_is_fitted(self)
+        found = self.model_.predict_proba(self._checked(X, fitting=False), **self._resources())
+        probabilities = np.zeros((len(found), len(self.classes_)))
+        probabilities[:, self._places] = found
+        return probabilities
+
+    def predict(self, X: Data) -> NDArray[Any]:
+        chosen = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[chosen])
+
+
+def _values(classes: list[str]) -> list[Any]:
+    """A model's classes as truth values or numbers, if that is what they all spell."""
+    if classes == ["false", "true"]:
+        return [False, True]
+    values = [_typed(name) for name in classes]
+    return classes if any(isinstance(value, str) for value in values) else values
+
+
+def _keeps_spelling(classes: NDArray[Any]) -> bool:
+    """Whether the model would give these classes back as they are. Others go by their places."""
+    if classes.dtype.kind in "biuf":
+        return bool(np.abs(classes.astype(np.float64)).max(initial=0) < 2**53)
+    # The reader gives one spelling to text that may be a number, a date or a truth value.
+    return all(
+        isinstance(name, str)
+        and name[:1] not in "-0123456789"
+        and name.lower() not in ("true", "false")
+        for name in classes.tolist()
+    )

@@ -1,0 +1,193 @@
+"""A trained model."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from outgrow import _job, _native
+from outgrow._data import Data, Source, Values, names, text
+from outgrow._job import Path, Resources
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    class Reading(Resources, total=False):
+        read: Mapping[str, object] | None
+
+
+class Model:
+    """A single booster or an ensemble. It finds its columns by name, and takes raw values.
+
+    The methods that read data take `read`, `memory`, `threads`, `scratch` and `progress`, as
+    `train` does. Any number of threads may use one model at once.
+    """
+
+    # Pickles record this name, which outlives any change to the private modules.
+    __module__ = "outgrow"
+
+    def __init__(self, native: _native.Model) -> None:
+        """Models come from `train`, `load` and `import_model`."""
+        self._native = native
+
+    def __getstate__(self) -> bytes:
+        return self._native.to_bytes()
+
+    def __setstate__(self, state: bytes) -> None:
+        self._native = _native.Model.from_bytes(state)
+
+    def __repr__(self) -> str:
+        return f"<outgrow.Model of {self.label!r}: {self.objective}, {self.trees} trees>"
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that it reads, in the order that an array must have them."""
+        return list(self.kinds)
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """How each feature is read: `number`, `boolean`, `time` or `category`."""
+        return dict(self._native.features())
+
+    @property
+    def label(self) -> str:
+        return self._native.label()
+
+    @property
+    def classes(self) -> list[str]:
+        """The classes as text, in the order of `predict_proba`. A model of a quantity has none."""
+        return self._native.classes()
+
+    @property
+    def objective(self) -> str:
+        return self._native.objective()
+
+    @property
+    def members(self) -> int:
+        return self._native.members()
+
+    @property
+    def trees(self) -> int:
+        """The number of trees in all members."""
+        return self._native.trees()
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The parameters that the first member was trained with."""
+        return {name.replace("-", "_"): value for name, value in self._native.settings().items()}
+
+    def importances(self, kind: Literal["gain", "splits"] = "gain") -> dict[str, float]:
+        """The training loss that each feature's splits removed, or their number."""
+        if kind not in ("gain", "splits"):
+            raise ValueError(f"the kind of importance is 'gain' or 'splits', not {kind!r}")
+        found = self._native.importances()
+        return {name: gain if kind == "gain" else splits for name, gain, splits in found}
+
+    def curve(
+        self, metric: str, rows: Literal["train", "valid"] = "valid", member: int = 0
+    ) -> list[float]:
+        """A metric after each round."""
+        found = self._native.curve(member, rows, metric)
+        if found is None:
+            raise KeyError(f"member {member} has no curve of {metric!r} on the {rows} rows")
+        return found
+
+    def tree_text(self, tree: int, member: int = 0) -> str:
+        """One tree as indented text. Both numbers count from 0."""
+        found = self._native.tree_text(member, tree) if min(member, tree) >= 0 else None
+        if found is None:
+            raise IndexError(f"there is no tree {tree} in member {member}")
+        return found
+
+    def save(self, path: Path) -> None:
+        """Writes the model file. `path` holds either its old contents or the whole model."""
+        self._native.save(path)
+
+    def export(self, path: Path, format: str) -> dict[str, Any]:
+        """Writes the model as `xgboost`, `lightgbm` or `onnx`, and describes its inputs."""
+        inputs: dict[str, Any] = json.loads(self._native.export(path, format))
+        return inputs
+
+    def predict(self, data: Data, **options: Unpack[Reading]) -> NDArray[Any]:
+        """Each row's value, or its most probable class."""
+        return np.array(self._results(data, False, options)["prediction"])
+
+    def predict_proba(self, data: Data, **options: Unpack[Reading]) -> NDArray[np.float64]:
+        """A column of probabilities for each of `classes`."""
+        if not self.classes:
+            raise TypeError(f"a model with the objective {self.objective} has no classes")
+        return _matrix(self._results(data, False, options).columns[1:])
+
+    def explain(self, data: Data, **options: Unpack[Reading]) -> NDArray[np.float64]:
+        """SHAP values: for each row, one for each of `features` and then the base.
+
+        They sum to the score before the link function. A multiclass model gives an array of
+        rows, classes and those values.
+        """
+        values = _matrix(self._results(data, True, options).columns[1 + len(self.classes) :])
+        width = len(self.features) + 1
+        scores = values.shape[1] // width
+        return values.reshape(len(values), scores, width) if scores > 1 else values
+
+    def write_predictions(
+        self,
+        data: Data,
+        out: Path,
+        *,
+        keep: str | Sequence[str] = (),
+        explain: bool = False,
+        **options: Unpack[Reading],
+    ) -> int:
+        """Streams what `outgrow predict` writes to `out`, and returns the number of rows."""
+        job, source = self._open(data, {}, options)
+        return self._native.write_predictions(job, source.native, out, names(keep), explain)
+
+    def evaluate(
+        self,
+        data: Data,
+        label: Values = None,
+        *,
+        weight: Values = None,
+        group: Values = None,
+        metrics: str | Sequence[str] | None = None,
+        **options: Unpack[Reading],
+    ) -> dict[str, float]:
+        """Metrics by name: by default all that apply, on the columns that it was trained with."""
+        job, source = self._open(data, {"label": label, "weight": weight, "group": group}, options)
+        chosen = None if metrics is None else text(metrics)
+        return dict(self._native.evaluate(job, source.native, source.roles, chosen))
+
+    def _open(
+        self, data: Data, roles: Mapping[str, Values], options: Reading
+    ) -> tuple[_native.Job, Source]:
+        read = options.pop("read", None)
+        job = _job.start(options)
+        return job, Source(data, job, roles, read, self.features)
+
+    def _results(self, data: Data, explain: bool, options: Reading) -> Any:
+        job, source = self._open(data, {}, options)
+        return pa.table(self._native.predict(job, source.native, explain))
+
+
+def _matrix(columns: Sequence[Any]) -> NDArray[np.float64]:
+    matrix = np.empty((len(columns[0]), len(columns)))
+    for place, values in enumerate(columns):
+        matrix[:, place] = values.to_numpy()
+    return matrix
+
+
+def load(path: Path) -> Model:
+    """Reads and validates a model file."""
+    return Model(_native.Model.load(path))
+
+
+def import_model(path: Path) -> Model:
+    """Reads XGBoost's JSON or LightGBM's text, and warns of what the file does not say."""
+    native, notes = _native.Model.import_file(path)
+    _job.warn(" ".join(notes))
+    return Model(native)

@@ -1,0 +1,105 @@
+"""Training."""
+
+import difflib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+
+from outgrow import _job, _native
+from outgrow._data import Data, Source, Values, names, paths_in, text
+from outgrow._job import Path, Progress
+from outgrow._model import Model
+
+DEFAULTS = dict(_native.parameters())
+"""The default of each training parameter, as text."""
+
+
+def require_known(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            hints = [
+                f"; did you mean {near!r}?" for near in difflib.get_close_matches(name, known, 1)
+            ]
+            raise TypeError(f"there is no parameter {name!r}{''.join(hints)}")
+
+
+def train(
+    data: Data,
+    label: Values = None,
+    *,
+    weight: Values = None,
+    group: Values = None,
+    offset: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    valid: Data = None,
+    continue_from: Model | None = None,
+    out: Path | None = None,
+    resume: bool = False,
+    read: Mapping[str, object] | None = None,
+    memory: int | str | None = None,
+    threads: int | None = None,
+    scratch: Path | None = None,
+    progress: bool | Callable[[Progress], object] | None = None,
+    **parameters: object,
+) -> Model:
+    """Trains a model, as `outgrow train` does.
+
+    Args:
+        data: Paths or a store, a pandas or Polars frame, a NumPy or SciPy array, an Arrow
+            stream, or batches from a generator.
+        label: The name of the column to predict, or a value for each row. It is not needed for
+            a store, or for batches that are pairs `(X, y)`.
+        weight: Row weights, given like `label`.
+        group: Each row's query for ranking, given like `label`.
+        offset: The column that is added to each row's score.
+        ignore: Columns to leave out.
+        categorical: Columns to read as categories, whatever their type.
+        valid: Rows to validate on: data with the same columns, `(X, y)` or `(X, y, group)`.
+        continue_from: A model to add `trees` more rounds to.
+        out: Saves the model here, and keeps checkpoints beside it until then.
+        resume: Continues an interrupted run with the same `out`, if there was one.
+        read: Options for reading files, such as `{"delimiter": ";"}`.
+        memory: The most that outgrow adds to the process: bytes, or text such as `"2GiB"`.
+        threads: The most threads to use.
+        scratch: The folder for temporary files.
+        progress: Whether to show progress, or a function that receives it. By default it is
+            shown on a terminal and in a notebook.
+        **parameters: The flags of `outgrow train` with underscores, such as `learning_rate`.
+    """
+    require_known(parameters, DEFAULTS)
+    job = _job.start(
+        {"memory": memory, "threads": threads, "scratch": scratch, "progress": progress}
+    )
+    label_name = continue_from.label if continue_from else getattr(label, "name", None)
+    roles = {"label": label, "weight": weight, "group": group, "offset": offset}
+    source = Source(data, job, roles, read, preferred={"label": label_name})
+    if "label" not in source.roles and not (continue_from or paths_in(data)):
+        raise TypeError("train needs a label: the name of a column, or a value for each row")
+    ignored = names(ignore)
+    taken = {*ignored, *source.roles.values()}
+    coded = [name for name in source.coded if name not in taken]
+    plan = {
+        "roles": source.roles,
+        "ignore": ignored,
+        "categorical": list(dict.fromkeys(names(categorical) + coded)),
+        "parameters": {
+            name: text(value) for name, value in parameters.items() if value is not None
+        },
+        "valid": None if valid is None else _validation(valid, source, job, read),
+        "continue_from": continue_from and continue_from._native,
+        "out": out,
+        "resume": resume,
+    }
+    return Model(_native.train(job, source.native, plan))
+
+
+def _validation(
+    valid: Data, training: Source, job: _native.Job, read: Mapping[str, object] | None
+) -> _native.Data:
+    data, *values = valid if isinstance(valid, tuple) else (valid,)
+    if len(values) > 2 or any(isinstance(given, str) for given in values):
+        raise TypeError(
+            "valid is data with the training columns, or values: (X, y) or (X, y, group)"
+        )
+    roles = dict(zip(["label", "group"], values, strict=False))
+    features = [name for name in training.columns if name not in training.roles.values()]
+    return Source(data, job, roles, read, features or None, required=training.roles).native

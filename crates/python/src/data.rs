@@ -1,0 +1,109 @@
+//! Rows from files, or from a Python iterator of Arrow tables.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow_array::ffi_stream::RecordBatchStreamReader;
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::{ArrowError, SchemaRef};
+use outgrow::{Error, ErrorKind, Result};
+use pyo3::prelude::*;
+use pyo3::types::PyIterator;
+
+use crate::arrow;
+use crate::job::Caller;
+
+enum Origin {
+    Paths(Vec<PathBuf>),
+    /// `open` returns an iterator of one or more tables.
+    Batches {
+        open: Arc<Py<PyAny>>,
+        repeats: bool,
+    },
+}
+
+#[pyclass(frozen, module = "outgrow._native")]
+pub struct Data {
+    origin: Origin,
+    options: Vec<(String, String)>,
+}
+
+#[pymethods]
+impl Data {
+    #[staticmethod]
+    fn paths(paths: Vec<PathBuf>, options: Vec<(String, String)>) -> Self {
+        Self { origin: Origin::Paths(paths), options }
+    }
+
+    #[staticmethod]
+    fn batches(open: Py<PyAny>, repeats: bool, options: Vec<(String, String)>) -> Self {
+        Self { origin: Origin::Batches { open: Arc::new(open), repeats }, options }
+    }
+}
+
+impl Data {
+    /// Only for work that [`Job::run`](crate::job::Job::run) serves.
+    pub fn open(&self, caller: &Caller) -> Result<outgrow::Data> {
+        let data = match &self.origin {
+            Origin::Paths(paths) => outgrow::Data::paths(paths),
+            Origin::Batches { open, repeats: false } => {
+                outgrow::Data::batches(Tables::open(open, caller)?)
+            }
+            Origin::Batches { open, repeats: true } => {
+                let (open, caller) = (Arc::clone(open), caller.clone());
+                outgrow::Data::replay(move || Tables::open(&open, &caller))
+            }
+        };
+        self.options.iter().try_fold(data, |data, (name, value)| data.option(name, value))
+    }
+}
+
+/// One pass over the tables of a Python iterator.
+struct Tables {
+    iterator: Arc<Py<PyIterator>>,
+    caller: Caller,
+    current: RecordBatchStreamReader,
+}
+
+impl Tables {
+    fn open(open: &Arc<Py<PyAny>>, caller: &Caller) -> Result<Self> {
+        let open = Arc::clone(open);
+        let iterator = caller.ask(move |py| Ok(open.bind(py).call0()?.try_iter()?.unbind()))?;
+        let iterator = Arc::new(iterator);
+        let current = next_table(&iterator, caller)?
+            .ok_or_else(|| Error::new(ErrorKind::Input, "there are no batches to read"))?;
+        Ok(Self { iterator, caller: caller.clone(), current })
+    }
+}
+
+fn next_table(
+    iterator: &Arc<Py<PyIterator>>,
+    caller: &Caller,
+) -> Result<Option<RecordBatchStreamReader>> {
+    let iterator = Arc::clone(iterator);
+    caller.ask(move |py| {
+        iterator.bind(py).clone().next().map(|table| arrow::import(&table?)).transpose()
+    })
+}
+
+impl Iterator for Tables {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some(batch) = self.current.next() {
+                return Some(batch);
+            }
+            match next_table(&self.iterator, &self.caller) {
+                Ok(table) => self.current = table?,
+                Err(error) => return Some(Err(ArrowError::ExternalError(Box::new(error)))),
+            }
+        }
+    }
+}
+
+impl RecordBatchReader for Tables {
+    fn schema(&self) -> SchemaRef {
+        self.current.schema()
+    }
+}

@@ -1,0 +1,36 @@
+//! `outgrow._native`: the `outgrow` crate as the Python package calls it. `_native.pyi` has its
+//! types. Arguments are made convenient in Python, not here.
+
+mod arrow;
+mod data;
+mod job;
+mod model;
+mod train;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        arrow::Results,
+        data::Data,
+        job::Job,
+        model::Model,
+        train::{parameters, train},
+    };
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the `outgrow` command, and returns its exit code.
+    #[pyfunction]
+    fn run_command_line(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| outgrow::run_command_line(arguments))
+    }
+}

@@ -1,0 +1,138 @@
+//! A model, and what is done with one.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use outgrow::{Evaluator, Predictor};
+use pyo3::prelude::*;
+
+use crate::arrow::Results;
+use crate::data::Data;
+use crate::job::{Job, exception};
+
+#[pyclass(frozen, module = "outgrow._native")]
+pub struct Model(pub outgrow::Model);
+
+#[pymethods]
+impl Model {
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        py.detach(|| outgrow::Model::load(path)).map(Self).map_err(exception)
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, bytes: &[u8]) -> PyResult<Self> {
+        py.detach(|| outgrow::Model::read(bytes)).map(Self).map_err(exception)
+    }
+
+    /// The model, and notes for the user.
+    #[staticmethod]
+    fn import_file(py: Python<'_>, path: PathBuf) -> PyResult<(Self, Vec<String>)> {
+        let import = py.detach(|| outgrow::Model::import(path)).map_err(exception)?;
+        Ok((Self(import.model), import.notes))
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.save(path)).map_err(exception)
+    }
+
+    fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        let mut bytes = Vec::new();
+        py.detach(|| self.0.write(&mut bytes)).map_err(exception)?;
+        Ok(bytes)
+    }
+
+    /// Returns the JSON that describes the inputs of the export.
+    fn export(&self, py: Python<'_>, path: PathBuf, format: &str) -> PyResult<String> {
+        Ok(py.detach(|| self.0.export(format, path)).map_err(exception)?.inputs_json)
+    }
+
+    /// Each name and kind.
+    fn features(&self) -> Vec<(&str, String)> {
+        self.0.features().map(|feature| (feature.name, feature.kind.to_string())).collect()
+    }
+
+    fn label(&self) -> &str {
+        self.0.label()
+    }
+
+    fn classes(&self) -> &[String] {
+        self.0.classes()
+    }
+
+    fn objective(&self) -> &str {
+        self.0.objective()
+    }
+
+    fn members(&self) -> usize {
+        self.0.members()
+    }
+
+    fn trees(&self) -> usize {
+        self.0.trees()
+    }
+
+    fn settings(&self) -> BTreeMap<String, String> {
+        self.0.settings(0).cloned().unwrap_or_default()
+    }
+
+    fn curve(&self, member: usize, rows: &str, metric: &str) -> Option<&[f64]> {
+        self.0.curve(member, rows, metric)
+    }
+
+    /// Each name, gain and number of splits.
+    fn importances(&self) -> Vec<(&str, f64, f64)> {
+        self.0.importances().iter().map(|used| (used.feature, used.gain, used.splits)).collect()
+    }
+
+    fn tree_text(&self, member: usize, tree: usize) -> Option<String> {
+        self.0.tree_text(member, tree)
+    }
+
+    fn predict(&self, py: Python<'_>, job: &Job, data: &Data, explain: bool) -> PyResult<Results> {
+        let (predictor, mut batches) = (Predictor::new(&self.0).explain(explain), Vec::new());
+        job.run(py, |running| {
+            predictor.for_each(data.open(&job.caller)?, running, |batch| {
+                batches.push(batch);
+                Ok(())
+            })
+        })?;
+        Ok(Results(batches))
+    }
+
+    fn write_predictions(
+        &self,
+        py: Python<'_>,
+        job: &Job,
+        data: &Data,
+        out: PathBuf,
+        keep: Vec<String>,
+        explain: bool,
+    ) -> PyResult<u64> {
+        let predictor = Predictor::new(&self.0).keep(keep).explain(explain);
+        job.run(py, |running| predictor.write(data.open(&job.caller)?, out, running))
+    }
+
+    fn evaluate(
+        &self,
+        py: Python<'_>,
+        job: &Job,
+        data: &Data,
+        roles: BTreeMap<String, String>,
+        metrics: Option<String>,
+    ) -> PyResult<Vec<(String, f64)>> {
+        let mut evaluator = Evaluator::new(&self.0);
+        for (role, column) in roles {
+            evaluator = match role.as_str() {
+                "weight" => evaluator.weight(column),
+                "group" => evaluator.group(column),
+                _ => evaluator.label(column),
+            };
+        }
+        if let Some(metrics) = metrics {
+            evaluator = evaluator.metrics(metrics);
+        }
+        let found = job.run(py, |running| evaluator.evaluate(data.open(&job.caller)?, running))?;
+        Ok(found.metrics.into_iter().map(|metric| (metric.name, metric.value)).collect())
+    }
+}
