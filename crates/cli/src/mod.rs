@@ -60,6 +60,10 @@ pub fn run_command_line(arguments: impl IntoIterator<Item = impl Into<OsString>>
         }
         // Whoever read the output has seen enough.
         (ErrorKind::Cancelled, None) => 0,
+        (ErrorKind::Budget | ErrorKind::Io, _) => {
+            say(&format!("error: {error}{}", commands::how_to_resume(name, matches)));
+            1
+        }
         (kind, _) => {
             say(&format!("error: {error}"));
             if kind == ErrorKind::Usage { 2 } else { 1 }

@@ -26,7 +26,8 @@ pub(super) fn work_has_begun() {
 }
 
 /// The first signal cancels the job. A second one ends the process at once, which is safe too.
-pub(super) fn cancel_on_signal(cancel: Cancel) {
+/// A job that `prints_rows` has nothing to keep, so it is never waited for.
+pub(super) fn cancel_on_signal(cancel: Cancel, prints_rows: bool) {
     // Without handlers a signal ends the process, and only the latest rounds are lost.
     let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) else { return };
     let watch = move || {
@@ -35,9 +36,9 @@ pub(super) fn cancel_on_signal(cancel: Cancel) {
                 low_level::exit(128 + signal);
             }
             cancel.cancel();
-            // A job that waits for standard input never looks at the switch.
+            // A job that waits on a pipe never looks at the switch.
             thread::sleep(PATIENCE);
-            if !WORKING.load(Ordering::Relaxed) {
+            if prints_rows || !WORKING.load(Ordering::Relaxed) {
                 low_level::exit(128 + signal);
             }
         }

@@ -1,6 +1,6 @@
 //! What every command that does work begins and ends with: a job, and its results.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::ArgMatches;
@@ -23,10 +23,12 @@ pub(super) struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn begin(matches: &'a ArgMatches) -> Result<Self> {
-        Self::begin_with_bars(matches, true)
+        Self::begin_printing(matches, false)
     }
 
-    pub fn begin_with_bars(matches: &'a ArgMatches, bars: bool) -> Result<Self> {
+    /// `prints_rows` is set if the job's rows go to standard output.
+    pub fn begin_printing(matches: &'a ArgMatches, prints_rows: bool) -> Result<Self> {
+        let bars = !(prints_rows && io::stdout().is_terminal());
         let settings = Settings::of(matches)?;
         let (console, cancel) = (Console::new(matches.get_flag("quiet"), bars), Cancel::new());
         let mut job =
@@ -42,7 +44,7 @@ impl<'a> Session<'a> {
         }
         let job = job.build()?;
         process::tune_allocator(job.inner.budget().limit(), job.inner.threads());
-        process::cancel_on_signal(cancel);
+        process::cancel_on_signal(cancel, prints_rows);
         Ok(Self { job, settings, matches })
     }
 

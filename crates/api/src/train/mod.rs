@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use outgrow_ensemble::is_ensemble;
+use outgrow_metrics::{Metrics, Problem};
 use outgrow_model::Combiner;
 use outgrow_store::Roles;
 use outgrow_train::{Custom, Params};
@@ -199,10 +200,23 @@ impl Trainer {
                 "--continue-from adds trees to one model, and takes no members",
             ));
         }
+        self.require_known_metrics(&params)?;
         if params.combine != "fitted" {
             Combiner::parse(&params.combine).map_err(|error| error.at("--combine"))?;
         }
         Ok(params)
+    }
+
+    /// Which metrics apply is known only after the ingest, but a typo can be refused before it.
+    fn require_known_metrics(&self, params: &Params) -> Result<()> {
+        let settings = &params.settings();
+        params.metrics.split(',').try_for_each(|name| {
+            let chosen = |link, classes| {
+                let problem = Problem { objective: "custom", link, classes, settings };
+                Metrics::chosen(name, &problem, &self.custom.metrics).map(drop)
+            };
+            chosen(outgrow_model::Link::Identity, 0).or(chosen(outgrow_model::Link::Logit, 2))
+        })
     }
 
     fn require_plain_run(&self, study: &str) -> Result<()> {

@@ -1,6 +1,5 @@
 //! `outgrow predict`
 
-use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use clap::{Arg, ArgMatches, Command, value_parser};
@@ -51,7 +50,7 @@ pub fn run(matches: &ArgMatches) -> Result<()> {
             "--json needs standard output for itself; write the rows with --out, such as p.jsonl",
         ));
     }
-    let session = Session::begin_with_bars(matches, !(is_printed && io::stdout().is_terminal()))?;
+    let session = Session::begin_printing(matches, is_printed)?;
     let rows = Predictor::new(&model_of(&session, matches)?)
         .keep(matches.get_many::<String>("keep").into_iter().flatten())
         .explain(matches.get_flag("explain"))

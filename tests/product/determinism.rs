@@ -1,0 +1,64 @@
+//! Resources change the time, never the model.
+
+use crate::sandbox::{Sandbox, sample};
+
+#[test]
+fn budgets_threads_and_instruction_sets_give_one_model() {
+    let sandbox = Sandbox::new();
+    // The state of this many rows is larger than what the smallest budget has free.
+    sandbox.write_dense("all.arrow", 0..1_500_000);
+    sandbox.ok("ingest all.arrow --label y --out store");
+    let train =
+        "train store --trees 2 --depth 4 --row-fraction 0.8 --valid-fraction 0.1 --out model";
+    let (mut models, mut bytes_read) = (Vec::new(), Vec::new());
+    for (mebibytes, threads) in [(32, 1), (64, 2), (128, 8), (2048, 2)] {
+        let line = format!("{train} --memory {mebibytes}MiB --threads {threads}");
+        let usage = &sandbox.json(&line)["usage"];
+        assert_eq!(usage["threads"], threads);
+        assert!(
+            usage["peak_memory"].as_u64().is_none_or(|peak| peak <= mebibytes << 20),
+            "{usage}"
+        );
+        bytes_read.push(usage["bytes_read"].as_u64().unwrap());
+        models.push(sandbox.read("model"));
+    }
+    assert!(bytes_read[0] > bytes_read[3], "nothing was spilled: {bytes_read:?}");
+    assert!(sandbox.command(train).env("OUTGROW_PORTABLE", "1").output().unwrap().status.success());
+    assert!(models.iter().all(|model| *model == sandbox.read("model")));
+}
+
+#[test]
+fn files_formats_and_stores_give_one_model() {
+    let sandbox = Sandbox::new();
+    sandbox.write_dense("all.arrow", 0..70_000);
+    sandbox.write_dense("1.parquet", 0..1);
+    sandbox.write_dense("2.arrow", 1..33_333);
+    sandbox.write_dense("3.parquet", 33_333..70_000);
+    sandbox.ok("ingest all.arrow --label y --out store");
+    let model = |data: &str| {
+        sandbox.ok(&format!("train {data} --label y --trees 3 --out model"));
+        sandbox.read("model")
+    };
+    let whole = model("all.arrow --threads 1 --memory 48MiB");
+    assert!(whole == model("1.parquet 2.arrow 3.parquet --threads 8 --memory 128MiB"));
+    assert!(whole == model("store"));
+}
+
+#[test]
+fn standard_input_gives_the_model_of_its_file() {
+    let sandbox = Sandbox::with_models();
+    let mut piped = sandbox.command("train - --label y --ignore id,big --trees 20 --out piped");
+    piped.stdin(std::fs::File::open(sandbox.path("train.csv")).unwrap());
+    assert!(piped.output().unwrap().status.success());
+    assert!(sandbox.read("piped") == sandbox.read("y.model"));
+}
+
+#[test]
+fn predictions_keep_their_order_and_bits() {
+    let sandbox = Sandbox::with_models();
+    sandbox.write("many.csv", &sample(0..80_000));
+    let line = "predict big.model many.csv --keep id";
+    let small = sandbox.ok(&format!("{line} --memory 40MiB --threads 1"));
+    assert!(small == sandbox.ok(&format!("{line} --memory 1GiB --threads 8")));
+    assert!(crate::sandbox::numbers(&small, "id").into_iter().eq((0..80_000).map(f64::from)));
+}

@@ -1,0 +1,13 @@
+//! The command and the library, used from outside as their users do.
+
+mod bad_input;
+mod commands;
+mod determinism;
+mod ensembles;
+mod library;
+mod manual;
+mod prediction;
+mod resume;
+mod sandbox;
+mod serving;
+mod stores;

@@ -1,0 +1,89 @@
+//! Every way of predicting gives the same bits, and a layout allocates nothing.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::Arc;
+
+use outgrow::arrow_array::{ArrayRef, Float64Array, RecordBatch, StringArray};
+use outgrow::ndarray::Array2;
+use outgrow::{ErrorKind, Model, Value};
+
+use crate::sandbox::{Sandbox, column, numbers, sample};
+
+thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+
+struct Counting;
+
+// SAFETY: every call is passed on to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: `pointer` came from `System`, by way of `alloc`.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn rows_layouts_and_batches_agree_with_the_command() {
+    let (sandbox, csv) = (Sandbox::with_models(), sample(0..1500));
+    let expected = numbers(&sandbox.ok("predict big.model train.csv"), "p_yes");
+    let model = Model::load(sandbox.path("big.model")).unwrap();
+    let (x, z, c) = (numbers(&csv, "x"), column(&csv, "z"), column(&csv, "c"));
+
+    let mut layout = model.layout(["c", "unknown", "z", "x"]).unwrap();
+    let before = ALLOCATIONS.get();
+    for row in 0..x.len() {
+        let values = [c[row].into(), Value::Missing, z[row].into(), x[row].into()];
+        assert!(layout.predict(&values).unwrap().value() == expected[row]);
+    }
+    layout.predict(&[1e300.into(), true.into(), Value::Missing, 3.into()]).unwrap();
+    assert_eq!(ALLOCATIONS.get(), before);
+
+    let named = [("z", z[0].into()), ("x", x[0].into()), ("c", c[0].into())];
+    assert_eq!(model.predict_row(&named).unwrap().probabilities()[1], expected[0]);
+    let batch = RecordBatch::try_from_iter([
+        ("c", Arc::new(StringArray::from(c)) as ArrayRef),
+        ("x", Arc::new(Float64Array::from(x))),
+        ("z", Arc::new(Float64Array::from(numbers(&csv, "z")))),
+    ]);
+    assert_eq!(model.predict_batch(&batch.unwrap()).unwrap().column(1).to_vec(), expected);
+}
+
+#[test]
+fn an_array_gives_categories_by_their_value_and_then_the_offset() {
+    let sandbox = Sandbox::new();
+    let rows = || (0..700).map(|row| [f64::from(10 + row % 7), f64::from(row % 2)]);
+    let lines = rows().map(|[code, lift]| format!("{code},{lift},{}.5\n", code % 3.0 + lift));
+    sandbox.write("codes.csv", &format!("code,lift,y\n{}", lines.collect::<String>()));
+    sandbox.ok("train codes.csv --label y --categorical code --offset lift --trees 9 --out model");
+    let model = Model::read(sandbox.read("model").as_bytes()).unwrap();
+    let found = model.predict_array(Array2::from(rows().collect::<Vec<_>>()).view()).unwrap();
+    assert_eq!(
+        found.column(0).to_vec(),
+        numbers(&sandbox.ok("predict model codes.csv"), "prediction")
+    );
+    assert!(model.predict_array(Array2::<f32>::zeros((1, 3)).view()).is_err());
+}
+
+#[test]
+fn a_wrong_row_is_a_typed_error() {
+    fn shared<T: Send + Sync>(value: T) -> T {
+        value
+    }
+    let model = shared(Model::load(Sandbox::with_models().path("y.model")).unwrap());
+    let absent = model.layout(["x", "z", "C"]).unwrap_err();
+    assert_eq!(absent.kind(), ErrorKind::Input);
+    assert_eq!(absent.to_string(), "the model needs the column \"c\"; did you mean \"C\"?");
+    let mut layout = shared(model.layout(["x", "z", "c"]).unwrap());
+    assert!(layout.predict(&[1.into()]).unwrap_err().to_string().contains("3 are needed"));
+    assert!(layout.predict(&["wide".into(), 1.into(), "a".into()]).is_err());
+}

@@ -1,0 +1,55 @@
+//! Stores that are saved and used again.
+
+use std::fs;
+
+use crate::sandbox::{Sandbox, sample};
+
+#[test]
+fn appending_adds_each_file_once() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.json("ingest train.csv --label y --ignore id --out store")["rows"], 1500);
+    for _ in 0..2 {
+        assert_eq!(sandbox.json("ingest test.csv --out store --append")["rows"], 2000);
+    }
+    assert_eq!(sandbox.json("train store --trees 2 --out model")["rows"], 2000);
+}
+
+#[test]
+fn a_store_keeps_its_roles_but_can_ignore_more() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("ingest train.csv --label y --ignore id --bins 32 --out store");
+    sandbox.fails("train store --label big --out model", 2, &["--label", "\"y\""]);
+    sandbox.fails("train store --bins 64 --out model", 2, &["--bins", "32"]);
+    sandbox.fails("train store --categorical x --out model", 2, &["--categorical"]);
+    sandbox.fails("train store test.csv --out model", 2, &["only input"]);
+    sandbox.ok("train store --label y --ignore x --valid test.csv --trees 5 --out model");
+    let model = sandbox.json("inspect model");
+    assert_eq!(
+        (&model["features"][3]["name"], &model["settings"]["bins"]),
+        (&"x".into(), &"32".into())
+    );
+    assert_eq!(model["features"][3]["splits"], 0.0);
+}
+
+#[test]
+fn a_stale_store_is_trained_on_only_on_request() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("ingest train.csv --label y --out store");
+    sandbox.write("train.csv", &sample(0..10));
+    sandbox.fails("train store --out model", 1, &["train.csv", "--allow-stale"]);
+    let (code, _, err) = sandbox.run("train store --trees 1 --out model --allow-stale --quiet");
+    assert!(code == 0 && err.starts_with("warning: ") && err.contains("train.csv"), "{err}");
+}
+
+#[test]
+fn a_damaged_store_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("ingest train.csv --label y --out store");
+    sandbox.ok("verify store");
+    let segment = sandbox.path("store/segment-000001.outgrow");
+    let mut bytes = fs::read(&segment).unwrap();
+    bytes[100] ^= 1;
+    fs::write(segment, bytes).unwrap();
+    sandbox.fails("train store --out model", 1, &["segment-000001.outgrow", "damaged"]);
+    sandbox.fails("verify store", 1, &["segment-000001.outgrow", "damaged"]);
+}
