@@ -46,7 +46,7 @@ pub(crate) struct BinNode {
     pub feature: u32,
     /// The index of the left child, with the right one next; 0 in a leaf.
     pub left: u32,
-    /// The bins that go left.
+    /// The cells of the feature's column that go left.
     pub left_bins: BinSet,
 }
 
@@ -83,8 +83,11 @@ impl BinTree {
     /// The same tree over raw values. `model_feature` numbers the features as the model does.
     pub fn to_model(&self, features: &[Feature], model_feature: impl Fn(usize) -> u32) -> Tree {
         let split = |node: &BinNode| {
-            let mut present = node.left_bins.bins().filter(|bin| *bin != MISSING_BIN);
-            let rule = match &features[node.feature as usize].binning {
+            let feature = &features[node.feature as usize];
+            let left_bins =
+                feature.digit.map_or(node.left_bins, |digit| digit.bins_of(node.left_bins));
+            let mut present = left_bins.bins().filter(|bin| *bin != MISSING_BIN);
+            let rule = match &feature.binning {
                 Binning::Cuts(cuts) => {
                     let last = usize::from(present.next_back().unwrap_or(1));
                     Rule::AtMost(cuts.get(last - 1).copied().unwrap_or(f64::INFINITY))
@@ -96,7 +99,7 @@ impl BinTree {
             Split {
                 feature: model_feature(node.feature as usize),
                 rule,
-                missing_left: node.left_bins.contains(MISSING_BIN),
+                missing_left: left_bins.contains(MISSING_BIN),
                 left: node.left,
                 gain: node.gain,
             }
@@ -123,8 +126,9 @@ impl BinTree {
             let feature = own_feature(split.feature).ok_or(split.feature)?;
             let present =
                 left_bins(&split.rule, &features[feature].binning).ok_or(split.feature)?;
-            let left_bins =
-                present.into_iter().chain(split.missing_left.then_some(MISSING_BIN)).collect();
+            let left_bins = features[feature].cells_of(
+                present.into_iter().chain(split.missing_left.then_some(MISSING_BIN)).collect(),
+            );
             Ok(BinNode {
                 gain: split.gain,
                 feature: feature as u32,

@@ -6,12 +6,16 @@ use outgrow_schema::{Kind, Schema};
 use outgrow_store::{Binning, Store};
 
 use crate::Params;
+use crate::bin_tree::BinSet;
+use crate::bundle::Digit;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Feature {
     pub source: Source,
     pub binning: Binning,
     pub open_to: OpenTo,
+    /// Its place in a bundle. Trees then hold sets of the bundle's cells, not of its bins.
+    pub digit: Option<Digit>,
 }
 
 /// The trees that may split on a feature.
@@ -38,7 +42,22 @@ impl Feature {
             source: Source::Column(column as u32),
             binning: store.features[column].binning.clone(),
             open_to,
+            digit: None,
         }
+    }
+
+    pub fn of_table(table: Table, binning: Binning, open_to: OpenTo) -> Self {
+        Self { source: Source::Table(table), binning, open_to, digit: None }
+    }
+
+    /// The number of different cells in its column.
+    pub fn cells(&self) -> usize {
+        self.digit.map_or(self.binning.bins(), |digit| digit.cells)
+    }
+
+    /// The cells of its column that stand for `bins`.
+    pub fn cells_of(&self, bins: BinSet) -> BinSet {
+        self.digit.map_or(bins, |digit| digit.cells_of(bins))
     }
 
     pub fn table(&self) -> Option<&Table> {

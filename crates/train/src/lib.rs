@@ -2,6 +2,7 @@
 
 mod bin_tree;
 mod boost;
+mod bundle;
 mod dataset;
 mod feature;
 mod grow;

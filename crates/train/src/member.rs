@@ -79,11 +79,11 @@ pub(crate) fn adopt(
             places[feature] = Some(features.len());
             features.push(match feature.checked_sub(columns) {
                 None => Feature::of_column(store, feature, OpenTo::None),
-                Some(table) => Feature {
-                    source: Source::Table(member.tables[table].clone()),
-                    binning: Binning::Cuts(cuts[feature].clone()),
-                    open_to: OpenTo::None,
-                },
+                Some(table) => Feature::of_table(
+                    member.tables[table].clone(),
+                    Binning::Cuts(cuts[feature].clone()),
+                    OpenTo::None,
+                ),
             });
         }
     }

@@ -10,7 +10,7 @@ use crate::dataset::{Dataset, Layout};
 use crate::feature::{Feature, OpenTo};
 use crate::rows::Compactor;
 use crate::statistics::{Statistics, attach};
-use crate::{Objective, Rows, member, task};
+use crate::{Objective, Rows, bundle, member, task};
 
 /// A view with at most this share of its store's rows is copied, so that passes skip the rest.
 const COMPACTED_SHARE: f64 = 0.55;
@@ -52,11 +52,12 @@ pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
         row_weight: summary.row_weight,
     };
     let table_memory = statistics.add(&columns, &mut features, &mut layout, job)?;
+    bundle::plan(&mut features[..columns.len()], layout.rows);
     let trees = training
         .start
         .map_or(Ok(Vec::new()), |start| member::adopt(start, store, &mut features))?;
     attach(&features[layout.features.len()..], store, &mut layout, job)?;
-    let train = open(layout, job)?;
+    let train = open(&features, layout, job)?;
     let open_valid = |rows: Rows<'_>| {
         if rows.view.rows() == 0 {
             return Err(Error::input("there is no row to validate on; hold out a larger share"));
@@ -65,17 +66,19 @@ pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
         }
         let mut layout = Layout::of(rows, task).map_err(|error| error.at("the validation data"))?;
         attach(&features, rows.store, &mut layout, job)?;
-        open(layout, job)
+        open(&features, layout, job)
     };
     let valid = training.valid.map(open_valid).transpose()?;
     Ok(Prepared { features, train, valid, trees, summary, memory: [own_memory, table_memory] })
 }
 
-fn open(layout: Layout, job: &Job) -> Result<Dataset> {
+fn open(features: &[Feature], mut layout: Layout, job: &Job) -> Result<Dataset> {
+    let _threads = reserve_threads(&layout, job)?;
+    bundle::attach(features, &mut layout, job)?;
     let data = Dataset::open(layout, job);
     if data.layout.rows as f64 > COMPACTED_SHARE * data.layout.columns.rows() as f64 {
         return Ok(data);
     }
-    let _threads = reserve_threads(&data.layout, job)?;
+
     Ok(Compactor::view_only(&data, job)?.map_or(data, |copy| Dataset::open(copy, job)))
 }

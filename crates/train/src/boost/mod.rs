@@ -11,7 +11,7 @@ mod run;
 mod sample;
 mod start;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use outgrow_metrics::MetricValue;
 use outgrow_model::{Curve, Member};
@@ -108,7 +108,7 @@ impl<'a> Training<'a> {
         let extent = Extent::new(
             &params,
             layout.columns.rows(),
-            features.len(),
+            layout.features.iter().map(|copies| copies[0]).collect::<BTreeSet<_>>().len(),
             layout.columns.width(),
             job.threads(),
         );

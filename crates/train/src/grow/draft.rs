@@ -162,7 +162,7 @@ impl<'a> Draft<'a> {
         }
         let node = &mut self.tree.nodes[parent];
         (node.feature, node.left_bins, node.left) =
-            (best.feature as u32, best.left_bins, left as u32);
+            (best.feature as u32, feature.cells_of(best.left_bins), left as u32);
         node.gain = (best.gain as f32).min(f32::MAX);
         let (smaller, larger) =
             if sides[0].rows <= sides[1].rows { (left, left + 1) } else { (left + 1, left) };

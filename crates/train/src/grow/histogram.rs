@@ -18,9 +18,10 @@ pub(crate) type Histogram = Vec<Sums>;
 
 /// Features whose histograms are built together.
 pub(crate) struct Block {
-    pub features: Vec<usize>,
+    /// Each feature, with the position of its column.
+    pub features: Vec<(usize, usize)>,
     pub columns: Vec<ColumnId>,
-    /// Where each feature's bins start in a [`Histogram`], and then its length.
+    /// Where each column's bins start in a [`Histogram`], and then its length.
     pub starts: Vec<usize>,
 }
 
@@ -45,7 +46,7 @@ impl Pool {
         let spare = lock(&self.spare).pop();
         let mut histogram = spare.unwrap_or_else(|| Vec::with_capacity(self.capacity));
         histogram.clear();
-        histogram.resize(block.starts[block.features.len()], Sums::default());
+        histogram.resize(block.starts[block.columns.len()], Sums::default());
         histogram
     }
 
@@ -88,7 +89,7 @@ impl Counters {
         vectorised(
             #[inline(always)]
             || {
-                for (position, counters) in self.bins[..block.features.len()].iter_mut().enumerate()
+                for (position, counters) in self.bins[..block.columns.len()].iter_mut().enumerate()
                 {
                     for (sums, word) in histogram[block.bins(position)].iter_mut().zip(counters) {
                         *sums += Sums::unpack(std::mem::take(word));
@@ -228,7 +229,7 @@ mod tests {
     fn packed_counters_give_the_plain_sums_however_heavy_the_tail() {
         const ROWS: usize = 30_000;
         let block = Block {
-            features: (0..5).collect(),
+            features: Vec::new(),
             columns: (0..5).collect(),
             starts: (0..=5).map(|n| n * 3).collect(),
         };

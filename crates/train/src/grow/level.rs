@@ -304,14 +304,21 @@ impl Level<'_> {
         let (mut search, mut best) =
             (Search::new(self.draft.rules, total, self.draft.bounds(node)), None);
         let node_key = hash::keyed(inputs.key, node as u64);
-        for (position, &index) in block.features.iter().enumerate() {
+        let mut unbundled = Vec::new();
+        for &(index, position) in &block.features {
             let feature = &inputs.features[index];
             let drawn = hash::unit(hash::keyed(node_key, index as u64))
                 < inputs.params.split_feature_fraction;
             if !drawn || inputs.constraints.sets(feature) & self.draft.interaction_sets(node) == 0 {
                 continue;
             }
-            let bins = &histogram[block.bins(position)];
+            let mut bins = &histogram[block.bins(position)];
+            if let Some(digit) = feature.digit {
+                unbundled.clear();
+                unbundled.resize(feature.binning.bins(), Sums::default());
+                digit.add_up(bins, &mut unbundled);
+                bins = &unbundled;
+            }
             match feature.binning {
                 Binning::Cuts(_) => {
                     search.numeric(index, bins, inputs.constraints.direction(feature), &mut best)

@@ -122,7 +122,7 @@ impl TreeInputs<'_> {
         Ok(())
     }
 
-    /// The features that this tree may use, in blocks of at most `width`.
+    /// The features that this tree may use, in blocks of at most `width` columns.
     fn blocks(&self, width: usize) -> Vec<Block> {
         let open = [OpenTo::All, OpenTo::Output(self.output)];
         let mut usable: Vec<usize> = (0..self.features.len())
@@ -132,18 +132,20 @@ impl TreeInputs<'_> {
             let key = hash::stream(self.key, "features");
             usable.sort_by_cached_key(|feature| hash::keyed(key, *feature as u64));
             usable.truncate((usable.len() as f64 * self.params.feature_fraction).ceil() as usize);
-            usable.sort_unstable();
         }
-        let block = |features: &[usize]| {
-            let mut starts = vec![0];
-            for feature in features {
-                starts.push(starts[starts.len() - 1] + self.features[*feature].binning.bins());
+        let column = |feature: &usize| self.rows.data.layout.column(*feature, self.copy);
+        usable.sort_unstable_by_key(|feature| (column(feature), *feature));
+        let mut blocks: Vec<Block> = Vec::new();
+        for (index, features) in usable.chunk_by(|a, b| column(a) == column(b)).enumerate() {
+            if index % width == 0 {
+                blocks.push(Block { features: Vec::new(), columns: Vec::new(), starts: vec![0] });
             }
-            let columns =
-                features.iter().map(|feature| self.rows.data.layout.column(*feature, self.copy));
-            Block { features: features.to_vec(), columns: columns.collect(), starts }
-        };
-        usable.chunks(width).map(block).collect()
+            let (block, position) = (&mut blocks[index / width], index % width);
+            block.features.extend(features.iter().map(|feature| (*feature, position)));
+            block.columns.push(column(&features[0]));
+            block.starts.push(block.starts[position] + self.features[features[0]].cells());
+        }
+        blocks
     }
 }
 

@@ -36,6 +36,7 @@ impl<'a> Compactor<'a> {
         let roles = [Some(roles.label), roles.offset, roles.group].into_iter().flatten();
         let mut columns: Vec<ColumnId> = features.iter().flatten().copied().chain(roles).collect();
         columns.sort_unstable();
+        columns.dedup();
         Self { source, columns, files: Vec::new(), scored }
     }
 

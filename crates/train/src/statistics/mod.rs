@@ -154,7 +154,7 @@ impl Statistics<'_> {
                     (OpenTo::Output(class), fit.mean(&name, target, mean, self.row_weight)?)
                 }
             };
-            fitted.push((index, Feature { source: Source::Table(table), binning, open_to }));
+            fitted.push((index, Feature::of_table(table, binning, open_to)));
             Ok(())
         })?;
         let mut fitted: Vec<(usize, Feature)> = fitted.into_iter().flatten().collect();
