@@ -1,0 +1,94 @@
+//! Files that earlier releases wrote. Each folder in `fixtures` holds one set of format versions.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use outgrow::{Data, ErrorKind, Job, Model, Predictor};
+
+use crate::support::*;
+
+/// The rounds in a stored checkpoint and in a stored model, of the six that [`trainer`] asks for.
+const ROUNDS: usize = 4;
+
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/reliability/fixtures")
+}
+
+/// Gives `check` a copy of each set.
+fn for_each_set(check: impl Fn(&Path, &Job)) {
+    let names = names_in(&fixtures());
+    assert!(!names.is_empty());
+    for name in names {
+        let folder = tempfile::tempdir().unwrap();
+        copy_folder(&fixtures().join(&name), &folder.path().join(&name));
+        check(&folder.path().join(name), &job_in(folder.path()).build().unwrap());
+    }
+}
+
+fn predictions(model: &Model, set: &Path, job: &Job) -> String {
+    let out = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
+    Predictor::new(model).write(Data::path(set.join("rows.csv")), out.path(), job).unwrap();
+    fs::read_to_string(out.path()).unwrap()
+}
+
+fn assert_predicts_as_stored(model: &Model, set: &Path, job: &Job) {
+    let expected = fs::read_to_string(set.join("predictions.csv")).unwrap();
+    assert_eq!(predictions(model, set, job), expected, "{}", set.display());
+}
+
+#[test]
+fn stored_models_predict_as_they_did() {
+    for_each_set(|set, job| {
+        assert_predicts_as_stored(&Model::load(set.join("model")).unwrap(), set, job);
+    });
+}
+
+#[test]
+fn stored_stores_train_as_their_rows_do_and_take_more() {
+    for_each_set(|set, job| {
+        job.verify(set.join("store")).unwrap();
+        let [from_store, from_rows] = ["store", "rows.csv"].map(|name| {
+            let trained = trainer(&[]).train(Data::path(set.join(name)), job).unwrap();
+            predictions(&trained.model, set, job)
+        });
+        assert_eq!(from_store, from_rows);
+        let appended =
+            trainer(&[]).append(Data::path(set.join("rows.csv")), set.join("store"), job);
+        assert_eq!(appended.unwrap().rows, 400);
+    });
+}
+
+#[test]
+fn stored_checkpoints_resume() {
+    for_each_set(|set, job| {
+        let (store, out) = (Data::path(set.join("store")), set.join("model"));
+        let trained = trainer(&[]).resume(true).train_to(store, out, job).unwrap();
+        assert_eq!(trained.round_seconds.len(), 6 - ROUNDS);
+        assert_predicts_as_stored(&trained.model.first_rounds(ROUNDS).unwrap(), set, job);
+    });
+}
+
+/// Writes the set that `OUTGROW_FIXTURE` names. A set that has been released is never rewritten.
+#[test]
+#[ignore = "writes into the source tree"]
+fn write_a_new_set() {
+    let set = &fixtures().join(std::env::var("OUTGROW_FIXTURE").expect("a name for the set"));
+    fs::create_dir_all(fixtures()).and_then(|()| fs::create_dir(set)).unwrap();
+    let rows = write_table(set.join("rows.csv"), 0..200);
+    // Read from standard input, the rows leave no path of this computer in the manifest.
+    let mut ingest = Command::new(env!("CARGO_BIN_EXE_outgrow"));
+    ingest.args("ingest - --label y --weight w --out store".split(' ')).current_dir(set);
+    assert!(ingest.stdin(File::open(rows).unwrap()).status().unwrap().success());
+
+    let (scratch, store) = (&std::env::temp_dir(), || Data::path(set.join("store")));
+    let stopping = job_stopping_at(scratch, "boost", ROUNDS as u64);
+    let stopped = trainer(&[]).train_to(store(), set.join("model"), &stopping);
+    assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Cancelled);
+    fs::remove_file(set.join("model.resume/_inputs.json")).unwrap();
+
+    let job = &job_in(scratch).build().unwrap();
+    let model = trainer(&[]).train(store(), job).unwrap().model.first_rounds(ROUNDS).unwrap();
+    model.save(set.join("model")).unwrap();
+    fs::write(set.join("predictions.csv"), predictions(&model, set, job)).unwrap();
+}
