@@ -101,7 +101,7 @@ fn missing_has_many_spellings_and_zero_is_not_one() {
     assert_eq!(column_of(&cells, &[]), format!("a | 0{}", " | _".repeat(10)));
     assert_eq!(column_of(&["1", "-999"], &[("missing", "-999")]), "a | 1 | _");
     assert_eq!(column_of(&["SE", "NA", "None"], &[]), "a:category | SE | _ | None");
-    assert_eq!(column_of(&["Null", "NULL", "Nan"], &[]), "a:category | Null | _ | Nan");
+    assert_eq!(column_of(&["Li", "Null", "NULL", "Nan"], &[]), "a:category | Li | Null | _ | Nan");
     assert_eq!(column_of(&["SE", "NA"], &[("not-missing", "NA")]), "a:category | SE | NA");
 }
 
