@@ -69,6 +69,18 @@ fn a_small_budget_is_refused_with_the_smallest_that_does() {
 }
 
 #[test]
+fn the_footer_of_a_wide_parquet_output_counts_against_the_budget() {
+    let sandbox = Sandbox::new();
+    let names: String = (0..3000).map(|column| format!("f{column},")).collect();
+    let rows = [0, 1].map(|value| format!("{value},").repeat(3000) + &format!("{value}.5\n"));
+    sandbox.write("wide.csv", &format!("{names}y\n{}", rows.concat().repeat(5)));
+    sandbox.ok("train wide.csv --label y --trees 1 --out model");
+    sandbox.write("many.svm", &"0 0:1\n".repeat(100_000));
+    let line = "predict model many.svm --explain --memory 64MiB --out out.parquet";
+    sandbox.fails(line, 1, &["too small", ".arrow"]);
+}
+
+#[test]
 fn an_input_is_never_overwritten() {
     let sandbox = Sandbox::with_models();
     sandbox.ok("ingest train.csv --label y --out store");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use outgrow_input::{Batch, Kind, MAX_BATCH_ROWS, Table, Writer};
 use outgrow_model::{Explainer, ExplainerWorkspace, Workspace};
-use outgrow_runtime::MIB;
+use outgrow_runtime::{MIB, Reservation};
 
 use super::blocks::{Blocks, Coded, PerThread, whole_blocks};
 use super::results::{Results, Scores};
@@ -73,9 +73,17 @@ impl Predictor {
     pub fn write(&self, data: Data, out: impl AsRef<Path>, job: &Job) -> Result<u64> {
         let (out, table) = (out.as_ref(), data.open(job)?);
         output::protect(output::files_of(&table).iter().chain(&self.model.origin), out)?;
-        let run = Run::new(self, &table, Writer::MEMORY, job)?;
-        let mut writer = Writer::create(Some(out), &job.inner)?;
-        let rows = run.feed(&table, &mut |batch| writer.write(&batch))?;
+        let mut footer = Footer::new(out, Results::new(self)?.columns(), job)?;
+        let rows = table.rows().unwrap_or(0);
+        let purpose = if footer.bytes(rows) > MIB { Footer::PURPOSE } else { "prediction" };
+        let run = Run::new(self, &table, (Writer::MEMORY + footer.bytes(rows), purpose), job)?;
+        footer.hold(rows)?;
+        let (mut writer, mut written) = (Writer::create(Some(out), &job.inner)?, 0);
+        let rows = run.feed(&table, &mut |batch| {
+            written += batch.num_rows() as u64;
+            footer.hold(written)?;
+            writer.write(&batch)
+        })?;
         writer.finish()?;
         Ok(rows)
     }
@@ -89,7 +97,41 @@ impl Predictor {
         mut sink: impl FnMut(RecordBatch) -> Result<()> + Send,
     ) -> Result<u64> {
         let table = data.open(job)?;
-        Run::new(self, &table, 0, job)?.feed(&table, &mut sink)
+        Run::new(self, &table, (0, "prediction"), job)?.feed(&table, &mut sink)
+    }
+}
+
+/// The account of a Parquet file's footer, which stays in memory until the file is finished. It
+/// has an entry for each column of each row group, so it is large when there are many columns.
+struct Footer {
+    columns: u64,
+    memory: Reservation,
+}
+
+impl Footer {
+    const PURPOSE: &str = "this output as Parquet (.arrow and .csv take less)";
+    const ENTRY_BYTES: u64 = 1024;
+    const CELLS_PER_ROW_GROUP: u64 = 4 * MIB / 8;
+
+    fn new(out: &Path, columns: usize, job: &Job) -> Result<Self> {
+        let ends_in = |name| out.extension().is_some_and(|end| end.eq_ignore_ascii_case(name));
+        let is_parquet = ["parquet", "parq", "pq"].into_iter().any(ends_in);
+        let memory = job.inner.budget().reserve(0, Self::PURPOSE)?;
+        Ok(Self { columns: if is_parquet { columns as u64 } else { 0 }, memory })
+    }
+
+    fn bytes(&self, rows: u64) -> u64 {
+        let groups = rows.saturating_mul(self.columns) / Self::CELLS_PER_ROW_GROUP;
+        groups.saturating_mul(self.columns * Self::ENTRY_BYTES).min(1 << 59)
+    }
+
+    /// Holds enough for `rows` rows in all.
+    fn hold(&mut self, rows: u64) -> Result<()> {
+        let bytes = self.bytes(rows);
+        if bytes > self.memory.bytes() {
+            self.memory.resize(bytes, Self::PURPOSE)?;
+        }
+        Ok(())
     }
 }
 
@@ -109,7 +151,13 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(asked: &'a Predictor, table: &Table, sink_bytes: u64, job: &'a Job) -> Result<Self> {
+    /// `sink_bytes` are what the results' consumer will take, and `purpose` names the whole.
+    fn new(
+        asked: &'a Predictor,
+        table: &Table,
+        (sink_bytes, purpose): (u64, &str),
+        job: &'a Job,
+    ) -> Result<Self> {
         let results = Results::new(asked)?;
         let mut blocks = Blocks::new(&asked.model, table, job)?;
         let kept = asked.keep.iter().map(|name| blocks.also_read(name, Kind::Category)).collect();
@@ -126,7 +174,7 @@ impl<'a> Run<'a> {
         };
         let reading = table.smallest_scan_memory(&blocks.wanted);
         let least_piece = PIECE_BYTES.start.max(results.row_bytes());
-        job.require("prediction", |threads| working(threads) + reading + least_piece + sink_bytes)?;
+        job.require(purpose, |threads| working(threads) + reading + least_piece + sink_bytes)?;
         let working_bytes = working(job.inner.threads());
         let (workspaces, explaining) = (PerThread::new(job), PerThread::new(job));
         Ok(Self { blocks, results, kept, explainer, workspaces, explaining, working_bytes, job })

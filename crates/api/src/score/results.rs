@@ -79,6 +79,10 @@ impl<'a> Results<'a> {
         Ok(Self { model, names, kept, classes, member_width, share_width })
     }
 
+    pub fn columns(&self) -> usize {
+        self.names.len()
+    }
+
     /// The memory for the names, and for the bookkeeping of each column in two batches and a file.
     pub fn heap_bytes(&self) -> u64 {
         self.names.iter().map(|name| 1024 + 4 * name.len() as u64).sum()
