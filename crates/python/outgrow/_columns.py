@@ -31,6 +31,8 @@ def column(values: Any, name: str) -> Column:
         return Column(len(values), lambda start, stop: values[start:stop].to_arrow())
     if is_a(values, "pandas", "Series", "Index"):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if is_a(values, "pandas", "Categorical") and is_a(values.categories, "pandas", "IntervalIndex"):
+        values = values.rename_categories(str)
     if is_a(values, "pandas.arrays", "SparseArray"):
         return Column(len(values), lambda start, stop: _plain(np.asarray(values[start:stop])))
     if is_a(values, "pandas.api.extensions", "ExtensionArray"):

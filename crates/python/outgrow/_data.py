@@ -45,6 +45,20 @@ def names(columns: str | Iterable[str] | None) -> list[str]:
     return [columns] if isinstance(columns, str) else [str(name) for name in columns]
 
 
+def _reading(
+    read: Mapping[str, object],
+) -> tuple[list[tuple[str, str]], list[tuple[str, _job.Path]]]:
+    lookups = read.get("lookup", {})
+    if not isinstance(lookups, Mapping):
+        raise TypeError("lookup is a dict from each key column to the path of its table")
+    options = [(name, text(value)) for name, value in read.items() if name != "lookup"]
+    return options, list(lookups.items())
+
+
+def _is_coded(arrow_type: Any) -> bool:
+    return bool(pa.types.is_dictionary(arrow_type) and pa.types.is_primitive(arrow_type.value_type))
+
+
 class Source:
     """A table, and the names of the columns that play a role such as `label` in it."""
 
@@ -57,6 +71,7 @@ class Source:
         features: Sequence[str] | None = None,
         preferred: Mapping[str, object] | None = None,
         required: Mapping[str, str] | None = None,
+        kept: Sequence[str] = (),
     ) -> None:
         """`features` names the columns of an array. A role that is given as values becomes a
         column under its `required` name, or else its `preferred` one if that is free."""
@@ -65,17 +80,17 @@ class Source:
         self.coded: list[str] = []
         """The columns that are categories by their type, whatever their values."""
         given = {r: v for r, v in roles.items() if v is not None and r not in self.roles}
-        options = [(name, text(value)) for name, value in (read or {}).items()]
+        reading = _reading(read or {})
         if paths := paths_in(data):
             for role in given:
                 raise TypeError(f"when the data is in files, {role} must be the name of a column")
-            self.native = _native.Data.paths(paths, options)
+            self.native = _native.Data.paths(paths, reading)
             return
         required = required or {}
-        reader = Reader(_job.batch_bytes(job), features, required.get("label", "label"))
+        reader = Reader(_job.batch_bytes(job), features, required.get("label", "label"), kept)
         schema, batches = first_schema(reader.read(data))
         self.columns = schema.names
-        self.coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+        self.coded = [field.name for field in schema if _is_coded(field.type)]
         if "label" in roles and roles["label"] is None and has_paired_labels(schema):
             self.roles["label"] = reader.label
         extras = {}
@@ -83,7 +98,7 @@ class Source:
             name = required.get(role) or self._free_name((preferred or {}).get(role), role)
             self.roles[role], extras[name] = name, column(values, role)
         batches = with_columns(batches, extras)
-        self.native = _native.Data.batches(batches.open, batches.repeats, options)
+        self.native = _native.Data.batches(batches.open, batches.repeats, reading)
 
     def _free_name(self, preferred: object, role: str) -> str:
         taken = {*self.columns, *self.roles.values()}

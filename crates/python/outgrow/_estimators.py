@@ -206,7 +206,9 @@ class OutgrowClassifier(ClassifierMixin, _Estimator):
             values = column_or_1d(values)
             if not np.isin(values, classes).all():
                 raise ValueError("the validation data has a class that y does not")
-            return values if _keeps_spelling(classes) else np.searchsorted(classes, values)
+            return np.asarray(
+                values if _keeps_spelling(classes) else np.searchsorted(classes, values)
+            )
 
         objective = "binary" if len(classes) == 2 else "multiclass"
         if isinstance(valid, tuple):

@@ -144,7 +144,7 @@ class Model:
         **options: Unpack[Reading],
     ) -> int:
         """Streams what `outgrow predict` writes to `out`, and returns the number of rows."""
-        job, source = self._open(data, {}, options)
+        job, source = self._open(data, {}, options, names(keep))
         return self._native.write_predictions(job, source.native, out, names(keep), explain)
 
     def evaluate(
@@ -163,11 +163,11 @@ class Model:
         return dict(self._native.evaluate(job, source.native, source.roles, chosen))
 
     def _open(
-        self, data: Data, roles: Mapping[str, Values], options: Reading
+        self, data: Data, roles: Mapping[str, Values], options: Reading, kept: Sequence[str] = ()
     ) -> tuple[_native.Job, Source]:
         read = options.pop("read", None)
         job = _job.start(options)
-        return job, Source(data, job, roles, read, self.features)
+        return job, Source(data, job, roles, read, self.features, kept=kept)
 
     def _results(self, data: Data, explain: bool, options: Reading) -> Any:
         job, source = self._open(data, {}, options)

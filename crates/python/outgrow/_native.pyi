@@ -1,9 +1,11 @@
 from collections.abc import Callable, Iterator
-from typing import Any, final
+from typing import Any, TypeAlias, final
 
 from outgrow._job import Listener, Path
 
 __version__: str
+
+_Reading: TypeAlias = tuple[list[tuple[str, str]], list[tuple[str, Path]]]
 
 @final
 class Job:
@@ -16,11 +18,9 @@ class Job:
 @final
 class Data:
     @staticmethod
-    def paths(paths: list[str], options: list[tuple[str, str]]) -> Data: ...
+    def paths(paths: list[str], reading: _Reading) -> Data: ...
     @staticmethod
-    def batches(
-        open: Callable[[], Iterator[Any]], repeats: bool, options: list[tuple[str, str]]
-    ) -> Data: ...
+    def batches(open: Callable[[], Iterator[Any]], repeats: bool, reading: _Reading) -> Data: ...
 
 @final
 class Results:

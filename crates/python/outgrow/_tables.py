@@ -1,5 +1,6 @@
 """Every kind of table, as a series of Arrow tables of bounded size."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +38,8 @@ class Reader:
     """The names for columns that have none. By default they are x0, x1 and so on."""
     label: str = "label"
     """The name for the labels of batches that are pairs `(X, y)`."""
+    kept: Sequence[str] = ()
+    """The columns that are copied to the output, and so must keep their types."""
 
     def read(self, data: Any) -> Batches:
         if isinstance(data, Named):
@@ -123,12 +126,23 @@ class Reader:
             schema = None
             for number, part in enumerate(parts(), 1):
                 for table in self._part(part):
-                    schema = schema or table.schema
+                    if schema is None:
+                        is_pandas = is_a(part[0] if _is_pair(part) else part, "pandas", "DataFrame")
+                        schema = self._widened(table) if is_pandas else table.schema
                     yield _conformed(table, schema, number)
             if schema is None:
                 raise ValueError("there are no batches to read")
 
         return Batches(tables, repeats)
+
+    def _widened(self, table: Any) -> Any:
+        """pandas turns a column of integers into floats in any batch where one is missing."""
+        schema = table.schema
+        for place, (field, values) in enumerate(zip(schema, table.columns, strict=True)):
+            if pa.types.is_integer(field.type) and field.name not in self.kept:
+                with contextlib.suppress(pa.ArrowInvalid):
+                    schema = schema.set(place, field.with_type(values.cast(pa.float64()).type))
+        return schema
 
     def _part(self, part: Any) -> Iterator[Any]:
         if not _is_pair(part):
@@ -197,7 +211,7 @@ def _conformed(table: Any, schema: Any, number: int) -> Any:
                 f"the column {field.name!r} is {values.type} in batch {number} and {field.type} "
                 f"in the first; give it one type in all batches"
             ) from cause
-    return pa.table(columns, names=schema.names)
+    return pa.table(columns, schema=schema)
 
 
 def with_columns(batches: Batches, extras: Mapping[str, Column]) -> Batches:

@@ -71,7 +71,8 @@ def train(
     )
     label_name = continue_from.label if continue_from else getattr(label, "name", None)
     roles = {"label": label, "weight": weight, "group": group, "offset": offset}
-    source = Source(data, job, roles, read, preferred={"label": label_name})
+    features = continue_from.features if continue_from else None
+    source = Source(data, job, roles, read, features, preferred={"label": label_name})
     if "label" not in source.roles and not (continue_from or paths_in(data)):
         raise TypeError("train needs a label: the name of a column, or a value for each row")
     ignored = names(ignore)

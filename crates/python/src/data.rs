@@ -25,19 +25,22 @@ enum Origin {
 #[pyclass(frozen, module = "outgrow._native")]
 pub struct Data {
     origin: Origin,
-    options: Vec<(String, String)>,
+    reading: Reading,
 }
+
+/// The reading options by name, and the lookup tables by their key columns.
+type Reading = (Vec<(String, String)>, Vec<(String, PathBuf)>);
 
 #[pymethods]
 impl Data {
     #[staticmethod]
-    fn paths(paths: Vec<PathBuf>, options: Vec<(String, String)>) -> Self {
-        Self { origin: Origin::Paths(paths), options }
+    fn paths(paths: Vec<PathBuf>, reading: Reading) -> Self {
+        Self { origin: Origin::Paths(paths), reading }
     }
 
     #[staticmethod]
-    fn batches(open: Py<PyAny>, repeats: bool, options: Vec<(String, String)>) -> Self {
-        Self { origin: Origin::Batches { open: Arc::new(open), repeats }, options }
+    fn batches(open: Py<PyAny>, repeats: bool, reading: Reading) -> Self {
+        Self { origin: Origin::Batches { open: Arc::new(open), repeats }, reading }
     }
 }
 
@@ -54,7 +57,9 @@ impl Data {
                 outgrow::Data::replay(move || Tables::open(&open, &caller))
             }
         };
-        self.options.iter().try_fold(data, |data, (name, value)| data.option(name, value))
+        let (options, lookups) = &self.reading;
+        let data = lookups.iter().fold(data, |data, (key, table)| data.lookup(key, table));
+        options.iter().try_fold(data, |data, (name, value)| data.option(name, value))
     }
 }
 

@@ -135,6 +135,24 @@ def test_a_generator_of_pairs_runs_on_the_calling_thread() -> None:
     assert model.predict([[4], [5]]).tolist() == [0, 1]
 
 
+def test_chunks_of_a_csv_file_may_gain_missing_values(tmp_path: Path) -> None:
+    path, out = tmp_path / "rows.csv", tmp_path / "out.parquet"
+    path.write_text("id,a,y\n" + "1,2,0\n" * 20 + "2,,1\n3,0.5,1\n" * 10)
+    model = outgrow.train(pd.read_csv(path, chunksize=10), "y", trees=2)
+    assert pickle.dumps(model) == pickle.dumps(outgrow.train(path, "y", trees=2))
+    model.write_predictions(pd.read_csv(path, chunksize=10), out, keep="id")
+    assert pq.read_schema(out).field("id").type == pa.int64()
+
+
+def test_a_lookup_is_joined(tmp_path: Path) -> None:
+    vectors, users = np.random.default_rng(0).normal(size=(50, 2)), np.arange(500) % 50
+    np.save(tmp_path / "users.npy", vectors)
+    read, y = {"lookup": {"user": tmp_path / "users.npy"}}, vectors[users, 1] > 0
+    model = outgrow.train({"user": users}, y, read=read, trees=9)
+    assert "user[1]" in model.features
+    assert_array_equal(model.predict({"user": users}, read=read), y)
+
+
 def test_python_objects_and_coded_categories_get_their_kinds() -> None:
     frame = pd.DataFrame(
         {
@@ -142,6 +160,7 @@ def test_python_objects_and_coded_categories_get_their_kinds() -> None:
             "mixed": [1, "a", None] * 20,
             "born": [datetime.date(2000, 1, 1), None, datetime.date(1990, 5, 5)] * 20,
             "zip": pd.Categorical([10115, 80331, None] * 20),
+            "band": pd.cut(np.arange(60), 3),
             "vector": [np.array([1.0, 2.0]), np.array([0.0, 5.0]), None] * 20,
         }
     )
@@ -151,6 +170,7 @@ def test_python_objects_and_coded_categories_get_their_kinds() -> None:
         "mixed": "category",
         "born": "time",
         "zip": "category",
+        "band": "category",
         "vector[0]": "number",
         "vector[1]": "number",
     }

@@ -90,6 +90,15 @@ def test_validation_stops_early(rows: Sample) -> None:
     assert min(model.curve("logloss")) == pytest.approx(model.evaluate(*valid)["logloss"], 1e-5)
 
 
+def test_training_is_continued_and_saved(
+    model: outgrow.Model, rows: Sample, tmp_path: Path
+) -> None:
+    y, out = rows.labels["binary"], tmp_path / "model"
+    longer = outgrow.train(rows.frame, y, continue_from=model, trees=5, out=out, resume=True)
+    assert outgrow.load(out).trees == 25
+    assert longer.evaluate(rows.frame, y)["logloss"] < model.evaluate(rows.frame, y)["logloss"]
+
+
 def test_parameters_take_python_values(rows: Sample) -> None:
     parameters: dict[str, Any] = {
         "trees": np.int64(2),
