@@ -24,6 +24,8 @@ SUITES = {
     "predict": "file-to-file prediction on the same trees, and single-row latency",
     "quality": "loss on the sets of --data-dir against their reference losses",
     "objectives": "each objective against its twin in XGBoost and LightGBM, on --data-dir",
+    "ensembles": "each way to draw 8 members against one model, on sets of --data-dir",
+    "shards": "dense as 8 disjoint members against one model on all rows",
 }
 PEERS = ("xgboost", "xgboost-external", "lightgbm", "lightgbm-quantised", "catboost")
 TOOLS = ("outgrow", *PEERS)
@@ -116,7 +118,7 @@ def _suite_parser() -> argparse.ArgumentParser:
     add("--out", type=_path, metavar="DIR", help="for the results (benches/results/TIME)")
     add("--scratch", type=_path, metavar="DIR", help="the tools' work space (the data cache)")
     add("--data-dir", type=_path, metavar="DIR", help="data sets on disk, with datasets.json")
-    add("--sets", type=_names(), help="data sets for real, quality and objectives")
+    add("--sets", type=_names(), help="data sets for the suites that run on real data")
     add("--scale", type=positive, default=1.0, help="multiply the generated row counts")
     add("--trees", type=count, help="rounds, instead of the suite's own number")
     add("--threads", type=count, help="for every tool (all that this process may use)")

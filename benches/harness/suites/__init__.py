@@ -12,7 +12,7 @@ from harness.bench import Bench, progress
 from harness.files import HarnessError
 from harness.results import Report
 from harness.shapes import SHAPES
-from harness.suites import accuracy, prediction, resources, speed
+from harness.suites import accuracy, ensembles, prediction, resources, speed
 from harness.tools import Outgrow, Peer
 
 SUITES: dict[str, Callable[[Bench], None]] = {
@@ -25,13 +25,15 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "predict": prediction.predict,
     "quality": accuracy.quality,
     "objectives": accuracy.objectives,
+    "ensembles": ensembles.ensembles,
+    "shards": ensembles.shards,
 }
 
 
 def _check(options: argparse.Namespace) -> None:
     """Refuse now what would otherwise fail hours into the run."""
     if not options.data_dir:
-        if needy := {"quality", "objectives"} & set(options.suites):
+        if needy := {"quality", "objectives", "ensembles"} & set(options.suites):
             raise HarnessError(f"the {min(needy)} suite needs --data-dir")
         if "real" in options.suites and not options.sets:
             raise HarnessError("the real suite needs --sets or --data-dir")

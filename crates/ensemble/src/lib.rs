@@ -32,3 +32,6 @@ pub use members::{
     discard_saved_members, is_ensemble,
 };
 pub use weights::{FittedWeights, WeightFitter};
+
+#[cfg(test)]
+mod tests;

@@ -75,6 +75,8 @@ impl CurveSummary {
         let worthwhile = WORTHWHILE * error * libm::log2(last.fraction / before.fraction);
         let verdict = match gain {
             _ if gain > 2.0 * noise && gain >= worthwhile => Verdict::Likely,
+            // A large loss from more rows shows that the models vary more than was measured.
+            _ if gain < -2.0 * (noise + worthwhile) => Verdict::Unclear,
             _ if gain + 2.0 * noise <= 2.0 * worthwhile => Verdict::Unlikely,
             _ => Verdict::Unclear,
         };
@@ -150,6 +152,7 @@ mod tests {
         assert_eq!(verdict(false, 1.0, 0.02, 0.005), Verdict::Likely);
         assert_eq!(verdict(false, 1.0, 0.02, 0.02), Verdict::Unclear);
         assert_eq!(verdict(false, 1.0, 0.001, 0.0001), Verdict::Unlikely);
+        assert_eq!(verdict(false, 1.0, -0.2, 0.01), Verdict::Unclear);
         assert_eq!(verdict(true, 0.99, 0.001, 0.0001), Verdict::Likely);
         assert_eq!(verdict(false, 1.0, 0.02, f64::NAN), Verdict::Unclear);
     }

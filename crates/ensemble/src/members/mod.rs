@@ -1,7 +1,7 @@
 //! Trains the members of an ensemble and joins them into one model.
 
 mod assess;
-mod plan;
+pub(crate) mod plan;
 mod shelf;
 mod summary;
 

@@ -16,14 +16,14 @@ enum Rule {
     FirstOfClass(u64),
 }
 
-pub(super) struct Plan<'a> {
+pub(crate) struct Plan<'a> {
     pub units: Units<'a>,
     rule: Rule,
     params: &'a Params,
 }
 
 /// The rows of one member.
-pub(super) struct Bag<'a> {
+pub(crate) struct Bag<'a> {
     rule: &'a Rule,
     order: Order,
     member: u32,
