@@ -62,7 +62,7 @@ impl Chart {
         height: f64,
     ) -> Self {
         let longest = labels.map(|label| label.chars().count()).max().unwrap_or(0);
-        let left = 10.0 + CHARACTER_WIDTH * longest as f64;
+        let left = 16.0 + CHARACTER_WIDTH * longest as f64;
         let mut chart = Self { x, y, left, height, svg: String::new() };
         let ticks = x.ticks();
         let longest = ticks.iter().map(|(_, label)| label.len() + 1).max().unwrap_or(0);

@@ -26,7 +26,7 @@ pub(crate) fn cards(
     let classes = &model.schema.label.classes;
     let mut quantity = match &classes[..] {
         [] => "prediction".to_owned(),
-        [_, positive] => format!("probability of {positive}"),
+        [_, positive] => format!("probability of class {positive}"),
         _ => "probability".to_owned(),
     };
     if model.schema.offset.is_some() {
@@ -53,7 +53,7 @@ pub(crate) fn cards(
         let rows = columns[index].len();
         cards.push(card(
             &column.name,
-            &format!("The mean {quantity} if {rows} rows all had this value."),
+            &format!("The mean {quantity} of {rows} rows given each value."),
             &html,
         ));
     }

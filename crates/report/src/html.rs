@@ -20,10 +20,13 @@ pub(crate) fn escape(text: &str) -> String {
     escaped
 }
 
-/// At most `most` characters, the last of them an ellipsis if any were dropped.
+/// At most `most` characters, with an ellipsis for the middle: long names often differ at the end.
 pub(crate) fn shorten(text: &str, most: usize) -> String {
     match text.chars().nth(most) {
-        Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
+        Some(_) => {
+            let end = text.chars().skip(text.chars().count() - (most - 1) / 2);
+            text.chars().take(most / 2).chain(['…']).chain(end).collect()
+        }
         None => text.to_owned(),
     }
 }

@@ -114,7 +114,8 @@ fn curves(model: &Model, metric: &str) -> String {
                 Vec::from_iter(SETS.into_iter().filter_map(last)).join(", ")
             )
         }
-        all => format!("A line for each of {} of the {all} members.", members.len()),
+        ..=MOST_DRAWN_MEMBERS => "A line for each member.".to_owned(),
+        _ => format!("A line for each of the first {MOST_DRAWN_MEMBERS} members."),
     };
     card(metric, &caption, &(chart.finish(&format!("{metric} by round")) + &legend(&names)))
 }
