@@ -8,9 +8,9 @@ fn curve(data: &Data, settings: &str) -> CurveSummary {
 }
 
 #[test]
-fn more_data_helps_with_a_fine_pattern() {
-    let data = Data::new(4000, |row| (30.0 * lot(1, row)).sin() + (30.0 * lot(2, row)).sin());
-    let found = curve(&data, "depth=8 trees=30 statistics-from=0");
+fn more_data_helps_when_it_allows_finer_leaves() {
+    let data = Data::new(4000, |row| lot(1, row));
+    let found = curve(&data, "min-leaf-rows=400 trees=20 statistics-from=0");
     assert_eq!(found.verdict, Verdict::Likely, "{found}");
     assert!(found.points.iter().map(|point| point.rows).eq([100, 200, 400, 800, 1600, 3200]));
     assert_eq!(found.to_string().matches('*').count(), 6);
