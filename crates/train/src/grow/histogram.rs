@@ -6,7 +6,9 @@ use std::sync::Mutex;
 use outgrow_store::columns::ColumnId;
 
 use super::fixed_point::{Scale, Sums};
-use crate::kernel::{Rows, Upcoming, accumulate, prefetch, vectorised};
+use crate::kernel::{
+    Rows, Upcoming, accumulate, accumulate_quads, interleave, prefetch, vectorised,
+};
 use crate::lanes::lock;
 use crate::rows::{Order, sized};
 
@@ -123,6 +125,7 @@ pub(crate) struct Accumulator {
     /// One for each node being built.
     pub counters: Vec<Counters>,
     packed: Vec<u64>,
+    /// Gathered gradients, and then interleaved bins.
     spare: Vec<u32>,
     /// The node, its rows in the order, and where their packed values start.
     pieces: Vec<(usize, Range<usize>, usize)>,
@@ -138,7 +141,7 @@ impl Accumulator {
     ) {
         let rows = Rows::new(chunk.order.rows);
         let packed = sized(&mut self.packed, chunk.order.rows.len());
-        let spare = sized(&mut self.spare, chunk.order.rows.len());
+        let spare = sized(&mut self.spare, chunk.gradients.len());
         chunk.gradients.chunks(16).for_each(|line| prefetch(line.as_ptr().cast()));
         self.pieces.clear();
         let mut used = 0;
@@ -158,16 +161,18 @@ impl Accumulator {
         for (group, columns) in chunk.columns.chunks(GROUP).enumerate() {
             let upcoming = chunk.columns.get((group + 1) * GROUP..).unwrap_or_default();
             let upcoming = Upcoming::over(&upcoming[..upcoming.len().min(GROUP)], used);
+            // Interleaving reads every row, so it pays only if enough of them are added.
+            let four = <[&[u8]; GROUP]>::try_from(columns).ok().filter(|_| used * 6 >= spare.len());
+            let quads: &mut [[u8; GROUP]] = bytemuck::cast_slice_mut(spare);
+            four.inspect(|columns| interleave(*columns, quads));
             for (node, run, start) in &self.pieces {
                 let counters = &mut self.counters[*node].bins[group * GROUP..];
                 let packed = &packed[*start..start + run.len()];
-                accumulate(
-                    columns,
-                    rows.slice(run.clone()),
-                    packed,
-                    counters,
-                    upcoming.after(*start),
-                );
+                let (rows, upcoming) = (rows.slice(run.clone()), upcoming.after(*start));
+                match four {
+                    Some(_) => accumulate_quads(quads, rows, packed, counters, upcoming),
+                    None => accumulate(columns, rows, packed, counters, upcoming),
+                }
             }
         }
     }

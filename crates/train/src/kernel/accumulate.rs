@@ -79,15 +79,58 @@ fn accumulate_fixed<const WIDTH: usize>(
     upcoming: Upcoming,
 ) {
     assert!(columns.len() == WIDTH && columns.iter().all(|column| column.len() >= rows.limit));
-    assert_eq!(rows.rows.len(), packed.len());
+
     let columns: [&[u8]; WIDTH] = std::array::from_fn(|index| columns[index]);
     let counters = &mut counters[..WIDTH];
+    // SAFETY: every row is below `rows.limit`, and no column is shorter than that.
+    let bins =
+        |row: usize| columns.map(|column| usize::from(unsafe { *column.get_unchecked(row) }));
+    add_rows(bins, rows, packed, counters, upcoming);
+}
+
+/// Puts the four bins of each row side by side, so that one load fetches them all.
+pub fn interleave(columns: [&[u8]; 4], quads: &mut [[u8; 4]]) {
+    let [a, b, c, d] = columns;
+    vectorised(
+        #[inline(always)]
+        || {
+            for ((((quad, a), b), c), d) in quads.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+                *quad = [*a, *b, *c, *d];
+            }
+        },
+    );
+}
+
+/// As [`accumulate`], for four columns that have been through [`interleave`].
+#[inline(never)]
+pub fn accumulate_quads(
+    quads: &[[u8; 4]],
+    rows: Rows<'_>,
+    packed: &[u64],
+    counters: &mut [[u64; 256]],
+    upcoming: Upcoming,
+) {
+    assert!(quads.len() >= rows.limit);
+    let bins = |row: usize| {
+        // SAFETY: every row is below `rows.limit`, and `quads` is not shorter than that.
+        let word = u32::from_le_bytes(unsafe { *quads.get_unchecked(row) });
+        [0, 8, 16, 24].map(|shift| (word >> shift & 0xff) as usize)
+    };
+    add_rows(bins, rows, packed, &mut counters[..4], upcoming);
+}
+
+#[inline(always)]
+fn add_rows<const WIDTH: usize>(
+    bins: impl Fn(usize) -> [usize; WIDTH],
+    rows: Rows<'_>,
+    packed: &[u64],
+    counters: &mut [[u64; 256]],
+    upcoming: Upcoming,
+) {
+    assert_eq!(rows.rows.len(), packed.len());
     let mut add = |row: u16, value: u64| {
-        // SAFETY: every row is below `rows.limit`, and no column is shorter than that.
-        let bins = columns.map(|column| unsafe { *column.get_unchecked(usize::from(row)) });
-        for (counters, bin) in counters.iter_mut().zip(bins) {
-            let counter = &mut counters[usize::from(bin)];
-            *counter = counter.wrapping_add(value);
+        for (counters, bin) in counters.iter_mut().zip(bins(usize::from(row))) {
+            counters[bin] = counters[bin].wrapping_add(value);
         }
     };
     let ((row_pairs, last_row), (value_pairs, last_value)) =
@@ -128,6 +171,12 @@ mod tests {
             let columns: Vec<&[u8]> = columns.iter().map(Vec::as_slice).collect();
             accumulate(&columns, Rows::new(&rows), &packed, &mut fast, Upcoming::NONE);
             assert_eq!(fast, plain);
+            if let Ok(columns) = columns[..].try_into() {
+                let (mut quads, mut fast) = ([[0; 4]; 500], [[0; 256]; 4]);
+                interleave(columns, &mut quads);
+                accumulate_quads(&quads, Rows::new(&rows), &packed, &mut fast, Upcoming::NONE);
+                assert_eq!(fast[..], plain);
+            }
         }
     }
 }

@@ -5,6 +5,6 @@ mod accumulate;
 mod dispatch;
 mod partition;
 
-pub use accumulate::{Rows, Upcoming, accumulate};
+pub use accumulate::{Rows, Upcoming, accumulate, accumulate_quads, interleave};
 pub(crate) use dispatch::{prefetch, vectorised};
 pub use partition::partition;

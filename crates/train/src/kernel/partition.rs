@@ -6,8 +6,8 @@ pub fn partition(rows: &mut [u16], bins: &[u8], left: &[u64; 4], spare: &mut [u1
     let spare = &mut spare[..rows.len()];
     let (mut done, mut lefts) = (0, 0);
     #[cfg(target_arch = "x86_64")]
-    if bins.len() >= 4 && super::dispatch::has_avx2() {
-        // SAFETY: the processor has the features, `bins` has 4 bytes, and `spare` fits `rows`.
+    if !bins.is_empty() && super::dispatch::has_avx2() {
+        // SAFETY: the processor has the features, `bins` is not empty, and `spare` fits `rows`.
         (done, lefts) = unsafe { avx2::partition_eights(rows, bins, left, spare) };
     }
     for index in done..rows.len() {
@@ -50,7 +50,7 @@ mod avx2 {
     /// rows done and how many of them went left.
     ///
     /// # Safety
-    /// `bins` has at least 4 bytes, and `spare` is as long as `rows`.
+    /// `bins` is not empty, and `spare` is as long as `rows`.
     #[target_feature(enable = "avx2,popcnt")]
     pub(super) unsafe fn partition_eights(
         rows: &mut [u16],
@@ -60,21 +60,31 @@ mod avx2 {
     ) -> (usize, usize) {
         let (done, mut lefts) = (rows.len() & !7, 0);
         let (rows, spare) = (rows.as_mut_ptr(), spare.as_mut_ptr());
-        let last_word = _mm256_set1_epi32((bins.len().min(1 << 16) - 4) as i32);
-        // SAFETY: each gather reads 4 bytes at or before `last_word`. Each load and store covers
-        // eight rows from a position of at most `index`, and `index + 8 <= rows.len()`.
+        let last_row = _mm_set1_epi16((bins.len() - 1).min(u16::MAX.into()) as i16);
+        // SAFETY: a bin is read only after its row is checked against `last_row`. Each load and
+        // store covers eight rows from a position of at most `index`, and `index + 8 <= rows.len()`.
         unsafe {
             let set = _mm256_loadu_si256(left.as_ptr().cast());
             for index in (0..done).step_by(8) {
                 let eight = _mm_loadu_si128(rows.add(index).cast());
-                let wide = _mm256_cvtepu16_epi32(eight);
-                let starts = _mm256_min_epi32(wide, last_word);
-                let words = _mm256_i32gather_epi32::<1>(bins.as_ptr().cast(), starts);
-                let bin = _mm256_srlv_epi32(
-                    words,
-                    _mm256_slli_epi32::<3>(_mm256_sub_epi32(wide, starts)),
-                );
-                // The permute reads only three bits of each index, so the bytes above do no harm.
+                if _mm_movemask_epi8(_mm_cmpeq_epi16(_mm_max_epu16(eight, last_row), last_row))
+                    != 0xffff
+                {
+                    return (index, lefts);
+                }
+                // Eight plain loads beat the gather instruction on most processors.
+                let at = |lane: usize| {
+                    i32::from(*bins.as_ptr().add(usize::from(*rows.add(index + lane))))
+                };
+                let mut bytes = _mm_cvtsi32_si128(at(0));
+                bytes = _mm_insert_epi8::<1>(bytes, at(1));
+                bytes = _mm_insert_epi8::<2>(bytes, at(2));
+                bytes = _mm_insert_epi8::<3>(bytes, at(3));
+                bytes = _mm_insert_epi8::<4>(bytes, at(4));
+                bytes = _mm_insert_epi8::<5>(bytes, at(5));
+                bytes = _mm_insert_epi8::<6>(bytes, at(6));
+                bytes = _mm_insert_epi8::<7>(bytes, at(7));
+                let bin = _mm256_cvtepu8_epi32(bytes);
                 let set_words = _mm256_permutevar8x32_epi32(set, _mm256_srli_epi32::<5>(bin));
                 let to_sign = _mm256_andnot_si256(bin, _mm256_set1_epi32(31));
                 let signs = _mm256_castsi256_ps(_mm256_sllv_epi32(set_words, to_sign));
