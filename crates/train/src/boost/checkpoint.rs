@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use outgrow_runtime::{AtomicFile, Error, IoContext, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::Params;
 use crate::bin_tree::BinTree;
 
 const MAGIC: &[u8; 8] = b"outgrowC";
@@ -62,10 +63,14 @@ impl<'a> Checkpoint<'a> {
             opened => opened.cannot("open", path)?,
         };
         let (identity, progress): (Identity, Progress) = read(file, path)?;
-        let differs = |name: &&String| identity.get(*name) != self.identity.get(*name);
+        // A parameter that is newer than the file is no change while it has its default.
+        let defaults = Params::default().settings();
+        let then =
+            |name: &String| identity.get(name).or_else(|| defaults.get(name.strip_prefix("--")?));
+        let differs = |name: &&String| then(name) != self.identity.get(*name);
         if let Some(name) = identity.keys().chain(self.identity.keys()).find(differs) {
-            let [then, now] = [&identity, &self.identity]
-                .map(|values| values.get(name).map_or("unset", String::as_str));
+            let [then, now] = [then(name), self.identity.get(name)]
+                .map(|value| value.map_or("unset", String::as_str));
             let change = if name.starts_with("--") {
                 format!("was {then} and is now {now}")
             } else {

@@ -42,7 +42,9 @@ impl<'a> Run<'a> {
             (&outcome, &self.checkpoint, self.round_seconds.is_empty())
         {
             // The first error is the one to report, and the last checkpoint still stands.
-            checkpoint.save(&self.progress).ok();
+            if let Err(error) = checkpoint.save(&self.progress) {
+                self.learner.job.warn(&format!("the latest rounds were not saved: {error}"));
+            }
         }
         outcome
     }
