@@ -63,3 +63,21 @@ pub(super) fn read_ahead(file: &ColumnFile, span: &Range<u64>) {
     #[cfg(not(target_os = "linux"))]
     let _ = (file, span);
 }
+
+/// Whether the end of `span` is in the page cache. It never waits for the disk.
+pub(super) fn is_cached(file: &ColumnFile, span: &Range<u64>) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use std::os::fd::AsRawFd;
+        let mut byte = 0u8;
+        let buffer = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+        let (descriptor, last) = (file.file.as_raw_fd(), span.end.saturating_sub(1) as libc::off_t);
+        // SAFETY: the descriptor is open, and the call writes only to `byte`.
+        unsafe { libc::preadv2(descriptor, &buffer, 1, last, libc::RWF_NOWAIT) == 1 }
+    }
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = (file, span);
+        false
+    }
+}

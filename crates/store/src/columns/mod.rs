@@ -3,6 +3,7 @@
 mod file;
 mod mapping;
 mod reader;
+mod stretches;
 mod writer;
 
 use std::sync::Arc;
@@ -197,6 +198,25 @@ mod tests {
             columns.bands[0].files[0].file.set_len(100).unwrap();
             let refusal = reader.window(0, &reader.select([1])).err().unwrap();
             assert!(refusal.to_string().contains("cut short"), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn windows_in_stretches_show_what_was_written_however_many_are_open() {
+        let job = Job::sized(128 * MIB, 1).unwrap();
+        let chunk_rows = [CHUNK_ROWS as u32; 13];
+        let mut columns = byte_columns(0, 62, &chunk_rows, &job);
+        columns.extend(&byte_columns(62, 2, &chunk_rows, &job));
+        let mut reader = Reader::new(columns.clone(), &job);
+        reader.keep(23 * MIB).unwrap();
+        let selection = reader.select([1, 40, 63]);
+        let windows: Vec<_> =
+            (0..13).map(|chunk| reader.window(chunk, &selection).unwrap()).collect();
+        let again = (0..13).rev().map(|chunk| (chunk, reader.window(chunk, &selection).unwrap()));
+        for (chunk, window) in windows.into_iter().enumerate().chain(again) {
+            for column in [1, 40, 63] {
+                assert_eq!(window.cells::<u8>(column), columns.read::<u8>(chunk, column).unwrap());
+            }
         }
     }
 

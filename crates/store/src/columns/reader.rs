@@ -1,6 +1,7 @@
 //! Windows: some columns of one chunk, mapped while they are used and released afterwards.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use memmap2::Mmap;
 use outgrow_runtime::{Job, KIB, MIB, Reservation, Result};
 
 use super::file::padded;
+use super::stretches::{Stretch, Stretches};
 use super::{ColumnFile, ColumnId, Columns, mapping};
 
 /// Mapping a gap of this many columns costs less than a second map.
@@ -27,6 +29,8 @@ pub struct Reader {
     /// For each kept chunk and each column, whether its pages have been faulted in.
     populated: Vec<AtomicBool>,
     kept_memory: Option<Reservation>,
+    /// Serves the chunks that are not kept, if there is room for it.
+    stretches: Option<Stretches>,
     waited_nanos: AtomicU64,
 }
 
@@ -50,8 +54,9 @@ pub struct Window<'a> {
     reader: &'a Reader,
     selection: &'a Selection,
     chunk: usize,
-    /// One for each run, or none if the chunk is kept.
+    /// One for each run, or none if the chunk is kept or in a stretch.
     maps: Vec<Mmap>,
+    stretch: Option<Arc<Stretch>>,
 }
 
 impl Reader {
@@ -64,6 +69,7 @@ impl Reader {
             kept_maps: Vec::new(),
             populated: Vec::new(),
             kept_memory: None,
+            stretches: None,
             waited_nanos: AtomicU64::new(0),
         }
     }
@@ -75,10 +81,15 @@ impl Reader {
 
     /// Keeps as many leading chunks mapped as fit in `bytes` of the budget.
     pub fn keep(&mut self, bytes: u64) -> Result<()> {
-        (self.kept_chunks, self.kept_memory) = (0, None);
+        (self.kept_chunks, self.kept_memory, self.stretches) = (0, None, None);
         self.kept_maps.clear();
         let row_bytes: usize =
             (0..self.columns.width()).map(|id| self.columns.encoding(id).width()).sum();
+        if self.columns.bytes() > bytes {
+            let chunk_bytes = padded(self.columns.largest_chunk()) * row_bytes as u64;
+            self.stretches = Stretches::new(&self.columns, chunk_bytes, bytes, &self.job);
+        }
+        let bytes = bytes - self.stretches.as_ref().map_or(0, Stretches::bytes);
         let (mut chunks, mut total) = (0, 0);
         for chunk in self.columns.chunks() {
             let grown = total + padded(chunk.rows) * row_bytes as u64 + self.columns.width() as u64;
@@ -124,25 +135,38 @@ impl Reader {
 
     /// Maps `selection` of `chunk`, and starts reading the chunks that follow.
     pub fn window<'a>(&'a self, chunk: usize, selection: &'a Selection) -> Result<Window<'a>> {
-        let mut maps = Vec::new();
+        let (mut maps, mut stretch) = (Vec::new(), None);
         let spans = |chunk: usize| selection.runs.iter().map(move |run| self.span(chunk, run));
         self.job.count_read(spans(chunk).map(|(_, span)| span.end - span.start).sum());
         if chunk >= self.kept_chunks {
             let ahead = chunk + READ_AHEAD.div_ceil(selection.window_bytes.max(MIB / 4)) as usize;
             let started = Instant::now();
             if ahead < self.columns.chunks().len() {
-                spans(ahead).for_each(|(file, span)| mapping::read_ahead(file, &span));
+                let absent = spans(ahead).filter(|(file, span)| !mapping::is_cached(file, span));
+                absent.for_each(|(file, span)| mapping::read_ahead(file, &span));
             }
-            for (file, span) in spans(chunk) {
-                let map = mapping::map(file, &span)?;
-                mapping::populate(&map, 0..map.len(), file)?;
-                maps.push(map);
+            if let Some(stretches) = &self.stretches {
+                stretch = stretches.get(&self.columns, chunk)?;
+            }
+            for ((file, span), (band, _)) in spans(chunk).zip(&selection.runs) {
+                let (map, start) = match &stretch {
+                    Some(stretch) => (&stretch.maps[*band].0, stretch.maps[*band].1),
+                    None => (&*maps.push_mut(mapping::map(file, &span)?), span.start),
+                };
+                // Cached pages cannot fail, and touching them costs half as much as populating.
+                if !mapping::is_cached(file, &span) {
+                    mapping::populate(
+                        map,
+                        (span.start - start) as usize..(span.end - start) as usize,
+                        file,
+                    )?;
+                }
             }
             self.waited_nanos.fetch_add(started.elapsed().as_nanos() as u64, Ordering::Relaxed);
         } else {
             selection.runs.iter().try_for_each(|run| self.populate_kept(chunk, run))?;
         }
-        Ok(Window { reader: self, selection, chunk, maps })
+        Ok(Window { reader: self, selection, chunk, maps, stretch })
     }
 
     /// Faults a run of a kept chunk in the first time it is asked for.
@@ -181,9 +205,12 @@ impl Window<'_> {
         let index = runs.partition_point(|(_, run)| run.end <= column);
         let band = runs[index].0;
         let start = reader.span(self.chunk, &(band, column..column + 1)).1.start;
-        let bytes = match self.maps.get(index) {
-            Some(map) => &map[(start - reader.span(self.chunk, &runs[index]).1.start) as usize..],
-            None => {
+        let bytes = match (self.maps.get(index), &self.stretch) {
+            (_, Some(stretch)) => &stretch.maps[band].0[(start - stretch.maps[band].1) as usize..],
+            (Some(map), _) => {
+                &map[(start - reader.span(self.chunk, &runs[index]).1.start) as usize..]
+            }
+            _ => {
                 let (file, _) = reader.columns.bands[band].locate(self.chunk);
                 &reader.kept_maps[band][file][start as usize..]
             }

@@ -1,0 +1,73 @@
+//! Maps of several whole chunks, which the threads of a pass share as they move through them.
+//!
+//! Each unmapping interrupts every other thread, so a map for each window costs a pass about a
+//! quarter of its time. A stretch is mapped and unmapped once for many windows.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use memmap2::Mmap;
+use outgrow_runtime::{Job, MIB, Reservation, Result};
+
+use super::{Columns, mapping};
+
+/// A stretch is at least this long, and has at least two chunks for each thread.
+const SHORTEST: u64 = 8 * MIB;
+/// The one that threads are entering, and the one that they are leaving.
+const LIVE: usize = 2;
+
+/// For each band, the map of some chunks and its offset in their file.
+pub(super) struct Stretch {
+    first_chunk: usize,
+    pub maps: Vec<(Mmap, u64)>,
+}
+
+pub(super) struct Stretches {
+    /// The first chunk of each, and then the number of chunks. None crosses from file to file.
+    starts: Vec<usize>,
+    live: Mutex<Vec<Arc<Stretch>>>,
+    memory: Reservation,
+}
+
+impl Stretches {
+    /// Stretches of chunks with at most `chunk_bytes` each, if they fit in `bytes`.
+    pub fn new(columns: &Columns, chunk_bytes: u64, bytes: u64, job: &Job) -> Option<Self> {
+        let length = SHORTEST.div_ceil(chunk_bytes.max(1)).max(2 * job.threads() as u64);
+        let needed = LIVE as u64 * length * chunk_bytes;
+        let memory = job.budget().try_reserve(Some(needed).filter(|needed| *needed <= bytes)?)?;
+        let chunks = columns.chunks().len();
+        let files = columns.bands.iter().flat_map(|band| band.first_chunks.iter().copied());
+        let mut starts: Vec<usize> =
+            (0..chunks).step_by(length as usize).chain(files).chain([chunks]).collect();
+        starts.sort_unstable();
+        starts.dedup();
+        Some(Self { starts, live: Mutex::default(), memory })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.memory.bytes()
+    }
+
+    /// The stretch that has `chunk`, unless it is not mapped and all that are mapped are in use.
+    pub fn get(&self, columns: &Columns, chunk: usize) -> Result<Option<Arc<Stretch>>> {
+        let next = self.starts.partition_point(|start| *start <= chunk);
+        let (first_chunk, length) =
+            (self.starts[next - 1], self.starts[next] - self.starts[next - 1]);
+        let mut live = self.live.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(found) = live.iter().find(|stretch| stretch.first_chunk == first_chunk) {
+            return Ok(Some(Arc::clone(found)));
+        } else if live.len() == LIVE {
+            let Some(idle) = live.iter().position(|stretch| Arc::strong_count(stretch) == 1) else {
+                return Ok(None);
+            };
+            live.remove(idle);
+        }
+        let maps = columns.bands.iter().map(|band| {
+            let (file, first) = band.locate(first_chunk);
+            let file = &band.files[file];
+            let span = file.bytes_before(first)..file.bytes_before(first + length);
+            Ok((mapping::map(file, &span)?, span.start))
+        });
+        live.push(Arc::new(Stretch { first_chunk, maps: maps.collect::<Result<_>>()? }));
+        Ok(live.last().cloned())
+    }
+}
