@@ -184,7 +184,7 @@ parameters! {
         l2: f64 = 1.0, at_least(0.0);
         /// How strongly doubtful splits are shrunk. On a noisy label, a split whose gain is this
         /// many times its node's noise moves its sides half as far as they fit. 0 turns that off.
-        shrinkage: f64 = 12.0, at_least(0.0);
+        shrinkage: f64 = 16.0, at_least(0.0);
         /// The largest leaf value, before the learning rate. If unset, there is a limit only for
         /// scores on a log scale.
         max_step: Option<f64> = None, POSITIVE;
