@@ -6,6 +6,7 @@ use outgrow_schema::{Column, Kind};
 use serde::Serialize;
 
 use crate::Store;
+use crate::columns::{Encoding, Entry};
 use crate::disk::{FeatureRecord, Layout, MAX_BINNED_CATEGORIES};
 use crate::ingest::{IngestOptions, Plan};
 use crate::survey::{Prior, survey};
@@ -101,10 +102,15 @@ pub fn describe(table: &mut Table, job: &Job) -> Result<Description> {
     let plan_for = |table: &Table| Ok(Plan::without_roles(table));
     let found = survey(table, plan_for, Prior::Nothing, &IngestOptions::default(), job)?;
     let codes = found.columns.iter().filter_map(|one| Layout::code_encoding(one.categories.len()));
-    let row_bytes = found.columns.len() + codes.map(|encoding| encoding.width()).sum::<usize>();
+    let sparse = found.encodings.iter().filter(|bins| **bins == Encoding::Sparse).count();
+    let row_bytes =
+        found.columns.len() - sparse + codes.map(|encoding| encoding.width()).sum::<usize>();
+    let indexes =
+        if sparse > 0 { 8 * (found.columns.len() + 1) * found.chunk_rows.len() } else { 0 };
+    let sparse_bytes = indexes as u64 + found.entries * size_of::<Entry>() as u64;
     Ok(Description {
         rows: found.rows,
-        bytes: found.rows.next_multiple_of(64) * row_bytes as u64,
+        bytes: found.rows.next_multiple_of(64) * row_bytes as u64 + sparse_bytes,
         segments: 0,
         columns: describe_features(&found.columns, &found.features, found.rows),
     })

@@ -90,9 +90,11 @@ impl Store {
         })
     }
 
-    /// The source files that still exist but have changed in size or time since they were read.
+    /// The source files and lookup tables that still exist but have changed in size or time since
+    /// they were read.
     pub fn stale_sources(&self) -> Vec<PathBuf> {
-        self.manifest.sources.iter().filter_map(Source::changed).collect()
+        let Manifest { sources, lookup_sources, .. } = &self.manifest;
+        sources.iter().chain(lookup_sources).filter_map(Source::changed).collect()
     }
 
     /// The roles it was built with.

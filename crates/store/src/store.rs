@@ -43,7 +43,7 @@ pub struct Store {
 /// The stored form of one feature.
 #[derive(Debug, Clone)]
 pub struct Feature {
-    /// Its `U8` column of bins.
+    /// Its `U8` or `Sparse` column of bins.
     pub bins: ColumnId,
     /// What the bins mean.
     pub binning: Binning,

@@ -58,9 +58,11 @@ impl Digit {
 }
 
 /// Gives a [`Digit`] to each of `features` that is worth bundling.
-pub(crate) fn plan(features: &mut [Feature], rows: u64) {
+pub(crate) fn plan(features: &mut [Feature], layout: &Layout) {
     let mut small: Vec<(usize, usize)> =
         features.iter().map(|feature| feature.binning.bins()).zip(0..).collect();
+    small.retain(|(_, feature)| !layout.is_sparse(*feature));
+    let dense = small.len();
     small.retain(|(bins, _)| *bins <= 128);
     small.sort_unstable();
     let mut bundles: Vec<(usize, Vec<usize>)> = Vec::new();
@@ -75,7 +77,7 @@ pub(crate) fn plan(features: &mut [Feature], rows: u64) {
     }
     bundles.retain(|(_, members)| members.len() > 1);
     let saved: usize = bundles.iter().map(|(_, members)| members.len() - 1).sum();
-    if rows < LEAST_ROWS || saved * LEAST_SAVING < features.len() {
+    if layout.rows < LEAST_ROWS || saved * LEAST_SAVING < dense {
         return;
     }
     for (bundle, (cells, members)) in bundles.into_iter().enumerate() {

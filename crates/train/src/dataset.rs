@@ -62,6 +62,11 @@ impl Layout {
         let copies = &self.features[feature];
         copies[copy as usize % copies.len()]
     }
+
+    /// Whether the bins of a feature are stored as entries.
+    pub fn is_sparse(&self, feature: usize) -> bool {
+        self.columns.is_sparse(self.features[feature][0])
+    }
 }
 
 /// A [`Layout`] that is open for reading.

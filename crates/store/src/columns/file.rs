@@ -1,5 +1,6 @@
 //! The layout of one column file: chunks one after another, and in each chunk its columns one
-//! after another, each padded with zeros to a multiple of 64 rows.
+//! after another, each padded with zeros to a multiple of 64 rows. The entries of any sparse
+//! columns follow the last chunk.
 
 use std::fs::File;
 use std::ops::Range;
@@ -10,7 +11,7 @@ use bytemuck::Pod;
 use outgrow_runtime::{Error, IoContext, Result};
 use serde::{Deserialize, Serialize};
 
-use super::CHUNK_ROWS;
+use super::{CHUNK_ROWS, Entry};
 
 /// Columns are padded to a multiple of this many rows.
 pub(crate) const ROW_ALIGNMENT: usize = 64;
@@ -28,12 +29,15 @@ pub enum Encoding {
     U64,
     F32,
     F64,
+    /// Bins, listed only for the rows that do not have the column's usual one.
+    Sparse,
 }
 
 impl Encoding {
-    /// The bytes in a cell.
+    /// The bytes that each row takes in a chunk.
     pub fn width(self) -> usize {
         match self {
+            Self::Sparse => 0,
             Self::U8 => 1,
             Self::U16 => 2,
             Self::U32 | Self::F32 => 4,
@@ -51,19 +55,33 @@ pub struct ColumnFile {
     chunk_rows: Vec<u32>,
     /// The bytes per row of the columns before each column, and then of all.
     widths_before: Vec<u64>,
-    /// Where each chunk starts, and then where the file ends.
+    /// Where each chunk starts, and then where the last one ends.
     chunk_starts: Vec<u64>,
+    /// Where each chunk's sparse part starts, if there are any, and then where the file ends.
+    pub(super) sparse_starts: Vec<u64>,
 }
 
 impl ColumnFile {
-    /// Opens the file at `path`, and checks that its size fits the layout.
-    pub fn open(path: &Path, chunk_rows: Vec<u32>, encodings: Vec<Encoding>) -> Result<Self> {
+    /// Opens the file at `path`, and checks that its size fits the layout. With sparse columns,
+    /// `entries` has their number in each chunk.
+    pub fn open(
+        path: &Path,
+        chunk_rows: Vec<u32>,
+        encodings: Vec<Encoding>,
+        entries: &[u64],
+    ) -> Result<Self> {
         if chunk_rows.iter().any(|rows| !(1..=CHUNK_ROWS).contains(&(*rows as usize))) {
             return Err(Error::corrupt(path, "a chunk has an impossible number of rows"));
         }
         let file = File::open(path).cannot("open", path)?;
         let found = file.metadata().cannot("read", path)?.len();
-        let opened = Self::over(file, path, chunk_rows, encodings);
+        let mut opened = Self::over(file, path, chunk_rows, encodings);
+        for count in entries {
+            let part = count
+                .saturating_mul(size_of::<Entry>() as u64)
+                .saturating_add(opened.index_bytes());
+            opened.sparse_starts.push(opened.bytes().saturating_add(part));
+        }
         if found != opened.bytes() {
             let problem = format!("it has {found} bytes and should have {}", opened.bytes());
             return Err(Error::corrupt(path, problem));
@@ -81,7 +99,8 @@ impl ColumnFile {
         let row_bytes = widths_before[encodings.len()];
         let chunk_starts =
             running_totals(chunk_rows.iter().map(|rows| padded(*rows as usize) * row_bytes));
-        Self { file, path: path.to_owned(), encodings, chunk_rows, widths_before, chunk_starts }
+        let (path, sparse_starts) = (path.to_owned(), vec![chunk_starts[chunk_rows.len()]]);
+        Self { file, path, encodings, chunk_rows, widths_before, chunk_starts, sparse_starts }
     }
 
     /// The name to use in messages.
@@ -101,13 +120,31 @@ impl ColumnFile {
 
     /// The size of the file.
     pub fn bytes(&self) -> u64 {
-        self.bytes_before(self.chunk_rows.len())
+        self.sparse_starts[self.sparse_starts.len() - 1]
+    }
+
+    /// The number of entries that the sparse columns have in `chunk`.
+    pub(crate) fn entries_in(&self, chunk: usize) -> u64 {
+        let part = self.sparse_part(chunk);
+        (part.end - part.start - self.index_bytes()) / size_of::<Entry>() as u64
+    }
+
+    pub(super) fn sparse_part(&self, chunk: usize) -> Range<u64> {
+        self.sparse_starts[chunk]..self.sparse_starts[chunk + 1]
+    }
+
+    pub(super) fn index_bytes(&self) -> u64 {
+        8 * (self.encodings.len() as u64 + 1)
     }
 
     /// A copy of one column of one chunk, as cells of its own type or as bytes.
     pub fn read<T: Pod>(&self, chunk: usize, column: usize) -> Result<Vec<T>> {
-        let bytes = self.chunk_rows[chunk] as usize * self.encodings[column].width();
+        let bytes = self.chunk_rows[chunk] as usize * self.encodings[column].width().max(1);
         let mut cells = vec![T::zeroed(); bytes / size_of::<T>()];
+        if self.encodings[column] == Encoding::Sparse {
+            self.expand(chunk, column, bytemuck::cast_slice_mut(&mut cells))?;
+            return Ok(cells);
+        }
         let start = self.span(chunk, column..column + 1).start;
         let read = self.file.read_exact_at(bytemuck::cast_slice_mut(&mut cells), start);
         read.cannot("read", &self.path)?;

@@ -1,8 +1,10 @@
-//! Fixed-width columns in row chunks: their files, their writer and mapped windows onto them.
+//! Columns in row chunks: their files, their writers and mapped windows onto them.
 
 mod file;
 mod mapping;
 mod reader;
+mod sparse;
+mod sparse_writer;
 mod stretches;
 mod writer;
 
@@ -14,6 +16,8 @@ use outgrow_runtime::Result;
 pub(crate) use file::ROW_ALIGNMENT;
 pub use file::{ColumnFile, Encoding};
 pub use reader::{Reader, Selection, Window};
+pub use sparse::{Entry, SparseBuffer, SparseCells};
+pub use sparse_writer::SparseWriter;
 pub use writer::ColumnWriter;
 
 /// The most rows in a chunk. A row's place in its chunk fits 15 bits, and being 64 short of a
@@ -83,9 +87,11 @@ impl Columns {
         Self { chunks: chunks.into(), bands: vec![Band { first_column: 0, files, first_chunks }] }
     }
 
-    /// Adds the columns of `other`, which has the same chunks. Returns the id of the first.
+    /// Adds the columns of `other`, which has the same chunks and no sparse column. Returns the id
+    /// of the first.
     pub fn extend(&mut self, other: &Self) -> ColumnId {
         assert!(self.chunks == other.chunks);
+        assert!(other.bands.iter().all(|band| !band.encodings().contains(&Encoding::Sparse)));
         let first = self.width();
         let moved = |band: &Band| Band { first_column: band.first_column + first, ..band.clone() };
         self.bands.extend(other.bands.iter().map(moved));
@@ -133,6 +139,23 @@ impl Columns {
         let band = &self.bands[self.band_of(column)];
         let (file, chunk) = band.locate(chunk);
         band.files[file].read(chunk, column - band.first_column)
+    }
+
+    /// Whether `column` is stored as entries. A window cannot show such a column.
+    pub fn is_sparse(&self, column: ColumnId) -> bool {
+        self.encoding(column) == Encoding::Sparse
+    }
+
+    /// Shows `visit` each of the rising sparse `columns` of `chunk`, with its position among them.
+    pub fn scan_sparse(
+        &self,
+        chunk: usize,
+        columns: &[ColumnId],
+        buffer: &mut SparseBuffer,
+        visit: impl FnMut(usize, SparseCells<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (file, chunk) = self.bands[0].locate(chunk);
+        self.bands[0].files[file].scan_sparse(chunk, columns, buffer, visit)
     }
 
     fn band_of(&self, column: ColumnId) -> usize {

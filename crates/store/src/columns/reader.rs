@@ -112,7 +112,7 @@ impl Reader {
         Ok(())
     }
 
-    /// Prepares to read `columns`, given in any order.
+    /// Prepares to read `columns`, given in any order. None of them is sparse.
     pub fn select(&self, columns: impl IntoIterator<Item = ColumnId>) -> Selection {
         let mut ids: Vec<ColumnId> = columns.into_iter().collect();
         ids.sort_unstable();

@@ -51,7 +51,7 @@ impl ColumnWriter {
             let (piece, rest) = bytes.split_at(bytes.len().min(room as usize));
             let start = self.target.span(chunk, column..column + 1).start;
             let offset = start + (row - self.first_rows[chunk]) * width;
-            self.target.file.write_all_at(piece, offset).cannot("write", self.target.path())?;
+            self.write_at(offset, piece)?;
             (bytes, row) = (rest, self.first_rows[chunk + 1]);
         }
         Ok(())
@@ -61,7 +61,20 @@ impl ColumnWriter {
     pub fn write_chunk(&self, chunk: usize, bytes: &[u8]) -> Result<()> {
         let span = self.target.span(chunk, 0..self.target.encodings().len());
         assert_eq!(bytes.len() as u64, span.end - span.start);
-        self.target.file.write_all_at(bytes, span.start).cannot("write", self.target.path())
+        self.write_at(span.start, bytes)
+    }
+
+    /// The size of the file, with the sparse parts that have been ended.
+    pub(super) fn bytes(&self) -> u64 {
+        self.target.bytes()
+    }
+
+    pub(super) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.target.file.write_all_at(bytes, offset).cannot("write", self.target.path())
+    }
+
+    pub(super) fn end_sparse_part(&mut self, end: u64) {
+        self.target.sparse_starts.push(end);
     }
 
     /// Starts moving a finished `chunk` to the disk, without waiting for it.

@@ -15,6 +15,7 @@ pub(super) struct Lane<'a> {
 
 impl<'a> Lane<'a> {
     /// Cuts `stage` into lanes of `rows` rows. A lane of `codes` comes with its feature's bins.
+    /// Sparse columns have none.
     pub fn all(
         stage: &'a mut [u64],
         rows: usize,
@@ -27,7 +28,7 @@ impl<'a> Lane<'a> {
         for (column, (&width, checksum)) in widths.iter().zip(checksums).enumerate() {
             let cells;
             (cells, rest) = rest.split_at_mut(rows * width);
-            lanes.push(Some(Self { column, width, cells, checksum }));
+            lanes.push((width > 0).then_some(Self { column, width, cells, checksum }));
         }
         let pair = |column: ColumnId| {
             let own = lanes[column].take()?;

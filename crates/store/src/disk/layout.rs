@@ -1,6 +1,6 @@
 //! Which stored column holds what.
 
-use outgrow_schema::Schema;
+use outgrow_schema::{Kind, Schema};
 
 use crate::FIRST_CATEGORY_BIN;
 use crate::columns::{ColumnId, Encoding};
@@ -22,8 +22,13 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub fn new(schema: &Schema, label: Encoding, weighted: bool) -> Self {
-        let mut encodings = vec![Encoding::U8; schema.columns.len()];
+    /// `bins` says which of the numeric features are sparse.
+    pub fn new(schema: &Schema, bins: &[Encoding], label: Encoding, weighted: bool) -> Self {
+        let of_bins = |feature: usize| match (bins.get(feature), schema.columns[feature].kind) {
+            (Some(Encoding::Sparse), kind) if kind != Kind::Category => Encoding::Sparse,
+            _ => Encoding::U8,
+        };
+        let mut encodings: Vec<Encoding> = (0..schema.columns.len()).map(of_bins).collect();
         let mut add = |encoding: Encoding| {
             encodings.push(encoding);
             encodings.len() - 1
@@ -44,6 +49,10 @@ impl Layout {
             0x101..=0x1_0000 => Some(Encoding::U16),
             _ => Some(Encoding::U32),
         }
+    }
+
+    pub fn sparse_columns(&self) -> Vec<ColumnId> {
+        (0..self.codes.len()).filter(|column| self.encodings[*column] == Encoding::Sparse).collect()
     }
 
     pub fn row_bytes(&self) -> u64 {

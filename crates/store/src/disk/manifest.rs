@@ -16,7 +16,7 @@ use crate::{Labels, Roles};
 /// The manifest's name in the store's folder.
 pub(crate) const MANIFEST: &str = "outgrow-store.json";
 const VERSION: u64 = 1;
-const ENCODINGS: [&str; 6] = ["u8", "u16", "u32", "u64", "f32", "f64"];
+const ENCODINGS: [&str; 7] = ["u8", "u16", "u32", "u64", "f32", "f64", "sparse"];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -32,6 +32,9 @@ pub(crate) struct Manifest {
     pub segments: Vec<SegmentRecord>,
     #[serde(default)]
     pub sources: Vec<Source>,
+    /// The files of the lookup tables that were joined to the sources.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lookup_sources: Vec<Source>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -66,8 +69,19 @@ pub(crate) struct Summary {
 pub(crate) struct SegmentRecord {
     pub file: String,
     pub chunk_rows: Vec<u32>,
-    /// For each column, the CRC-32 of its cells in row order.
+    /// For each column, the CRC-32 of its cells in row order; 0 if it is sparse.
     pub checksums: Vec<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sparse: Option<SparseRecord>,
+}
+
+/// The sparse parts of a segment.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct SparseRecord {
+    /// The number of entries in each chunk.
+    pub entries: Vec<u64>,
+    /// The CRC-32 of all their bytes.
+    pub checksum: u32,
 }
 
 impl Summary {
@@ -103,16 +117,17 @@ impl LabelRecord {
 
 impl Manifest {
     pub fn layout(&self) -> Layout {
-        Layout::new(&self.schema, self.label.encoding, self.roles.weight.is_some())
+        Layout::new(&self.schema, &self.encodings, self.label.encoding, self.roles.weight.is_some())
     }
 
     /// About how much memory an open store takes besides its schema.
     pub fn heap_bytes(&self) -> u64 {
         let features = self.features.iter().map(|feature| 16 * feature.cuts.len() + 200);
         let labels = self.label.names.iter().map(|name| 2 * (name.len() + 56));
-        let sources = self.sources.iter().map(|source| source.path.len() + 64);
+        let sources =
+            self.sources.iter().chain(&self.lookup_sources).map(|source| source.path.len() + 64);
         let segments = self.segments.iter();
-        let segments = segments.map(|part| 40 * part.chunk_rows.len() + 16 * part.checksums.len());
+        let segments = segments.map(|part| 56 * part.chunk_rows.len() + 16 * part.checksums.len());
         features.chain(labels).chain(sources).chain(segments).sum::<usize>() as u64
     }
 
@@ -137,6 +152,7 @@ impl Manifest {
                 .chunk_rows
                 .iter()
                 .chain(&segment.checksums)
+                .chain(segment.sparse.as_ref().map(|sparse| &sparse.checksum))
                 .for_each(|word| add((*word).into()));
         }
         state
@@ -194,10 +210,13 @@ impl Manifest {
             Kind::Category => feature.cuts.is_empty(),
             _ => column.categories.is_empty() && feature.cuts.len() < 255 && rises(&feature.cuts),
         });
+        let has_sparse = self.encodings.contains(&Encoding::Sparse);
         let segments_fit = self.segments.iter().all(|segment| {
+            let parts = segment.sparse.as_ref().map(|sparse| sparse.entries.len());
             segment_number(&segment.file).is_some()
                 && !segment.chunk_rows.is_empty()
                 && segment.checksums.len() == self.encodings.len()
+                && parts == has_sparse.then_some(segment.chunk_rows.len())
         });
         let roles_fit = (&roles.label, &roles.weight, &roles.offset, &roles.group)
             == (&schema.label.name, &schema.weight, &schema.offset, &schema.group);

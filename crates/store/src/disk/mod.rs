@@ -10,6 +10,8 @@ mod verify;
 
 pub(crate) use folder::{Folder, holds_store};
 pub(crate) use layout::{Layout, MAX_BINNED_CATEGORIES};
-pub(crate) use manifest::{FeatureRecord, LabelRecord, MANIFEST, Manifest, SegmentRecord, Summary};
+pub(crate) use manifest::{
+    FeatureRecord, LabelRecord, MANIFEST, Manifest, SegmentRecord, SparseRecord, Summary,
+};
 pub(crate) use segment::{Segment, SegmentWriter, open_segment};
 pub(crate) use source::Source;

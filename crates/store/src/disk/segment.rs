@@ -4,15 +4,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crc32fast::Hasher;
-use outgrow_runtime::{Error, Job, Reservation, Result};
+use outgrow_runtime::{Error, Job, MIB, Reservation, Result};
 use rayon::prelude::*;
 
 use super::lane::{Lane, bins_from_codes};
-use super::{Layout, SegmentRecord};
-use crate::columns::{ColumnFile, ColumnId, ColumnWriter, Encoding, ROW_ALIGNMENT};
+use super::{Layout, SegmentRecord, SparseRecord};
+use crate::columns::{ColumnFile, ColumnId, ColumnWriter, Encoding, ROW_ALIGNMENT, SparseWriter};
 
 /// Fewer cells than this are not worth a task of their own.
 const CELLS_PER_TASK: usize = 16_384;
+
+/// The most memory above the least in which a chunk's entries are sorted.
+const MOST_SORTING_BYTES: u64 = 256 * MIB;
 
 /// A segment's entry in the manifest, and its open file.
 pub(crate) type Segment = (SegmentRecord, Arc<ColumnFile>);
@@ -26,13 +29,15 @@ pub(crate) fn open_segment(
     if path.try_exists().is_ok_and(|exists| !exists) {
         return Err(Error::corrupt(&path, "it is missing"));
     }
-    ColumnFile::open(&path, record.chunk_rows.clone(), encodings.to_vec()).map(Arc::new)
+    let entries = record.sparse.as_ref().map_or(&[][..], |sparse| &sparse.entries);
+    ColumnFile::open(&path, record.chunk_rows.clone(), encodings.to_vec(), entries).map(Arc::new)
 }
 
 /// Gathers rows in a stage, which is a whole chunk if the budget allows, and writes them out.
 pub(crate) struct SegmentWriter<'a> {
     job: &'a Job,
     writer: ColumnWriter,
+    sparse: Option<SparseWriter<'a>>,
     is_durable: bool,
     record: SegmentRecord,
     widths: Vec<usize>,
@@ -59,6 +64,13 @@ impl<'a> SegmentWriter<'a> {
         row_bytes * (ROW_ALIGNMENT + size_of::<Hasher>() + 160) as u64
     }
 
+    /// The least memory that writing rows of `layout` takes.
+    pub fn smallest_memory_for(layout: &Layout) -> u64 {
+        let sparse = layout.sparse_columns().len() as u64;
+        let sorting = SparseWriter::smallest_memory(layout.encodings.len());
+        Self::smallest_memory(layout.row_bytes() + sparse) + if sparse > 0 { sorting } else { 0 }
+    }
+
     /// Starts the file at `path`, or else in scratch, with a stage of at most `memory` bytes.
     pub fn create(
         path: Option<&Path>,
@@ -71,7 +83,10 @@ impl<'a> SegmentWriter<'a> {
         let widths: Vec<usize> = encodings.iter().map(|encoding| encoding.width()).collect();
         let row_bytes: usize = widths.iter().sum();
         let padded = chunk_rows.iter().map(|rows| (*rows as usize).next_multiple_of(ROW_ALIGNMENT));
-        let least = Self::smallest_memory(row_bytes as u64);
+        let (least, has_sparse) = (Self::smallest_memory_for(layout), widths.contains(&0));
+        let sorting = if has_sparse { memory.saturating_sub(least) / 4 * 3 } else { 0 };
+        let sorting = sorting.min(MOST_SORTING_BYTES);
+        let least = least + sorting;
         let extra_rows = memory.saturating_sub(least) / row_bytes as u64;
         let extra_rows =
             extra_rows.min((padded.max().unwrap_or(0) - ROW_ALIGNMENT) as u64) as usize;
@@ -88,8 +103,9 @@ impl<'a> SegmentWriter<'a> {
                 Some(path) => ColumnWriter::create(path, chunk_rows.clone(), encodings.to_vec())?,
                 None => ColumnWriter::scratch(chunk_rows.clone(), encodings.to_vec(), job)?,
             },
+            sparse: has_sparse.then(|| SparseWriter::new(widths.len(), sorting, job)),
             is_durable: path.is_some(),
-            record: SegmentRecord { file, chunk_rows, checksums: Vec::new() },
+            record: SegmentRecord { file, chunk_rows, checksums: Vec::new(), sparse: None },
             checksums: vec![Hasher::new(); widths.len()],
             widths,
             codes: layout.codes.clone(),
@@ -110,8 +126,14 @@ impl<'a> SegmentWriter<'a> {
         (chunk_rows - self.written_in_chunk).min(self.most_staged) - self.staged
     }
 
-    /// Adds `rows` rows. `encode` gets each column, in parallel, with the bytes to fill. It does
-    /// not get the bins of a feature that has codes: they follow from those.
+    /// Where any sparse columns get the entries of the next [`fill`](Self::fill), before it is
+    /// called, and the place of its first row in the chunk.
+    pub fn sparse(&mut self) -> Option<(&mut SparseWriter<'a>, usize)> {
+        Some((self.sparse.as_mut()?, self.written_in_chunk + self.staged))
+    }
+
+    /// Adds `rows` rows. `encode` gets each dense column, in parallel, with the bytes to fill.
+    /// It does not get the bins of a feature that has codes: they follow from those.
     pub fn fill(
         &mut self,
         rows: usize,
@@ -171,6 +193,9 @@ impl<'a> SegmentWriter<'a> {
         self.written += rows as u64;
         self.written_in_chunk += rows;
         if self.written_in_chunk == self.record.chunk_rows[self.chunk] as usize {
+            if let Some(sparse) = &mut self.sparse {
+                sparse.end_chunk(&mut self.writer)?;
+            }
             if self.is_durable && !is_chunk {
                 self.writer.start_sync(self.chunk);
             }
@@ -189,7 +214,12 @@ impl<'a> SegmentWriter<'a> {
             self.writer.sync()?;
         }
         self.record.checksums = self.checksums.into_iter().map(Hasher::finalize).collect();
-        Ok((self.record, Arc::new(self.writer.finish())))
+        let file = self.writer.finish();
+        self.record.sparse = self.sparse.map(|sparse| SparseRecord {
+            entries: (0..file.chunk_rows().len()).map(|chunk| file.entries_in(chunk)).collect(),
+            checksum: sparse.checksum(),
+        });
+        Ok((self.record, Arc::new(file)))
     }
 }
 

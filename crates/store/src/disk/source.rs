@@ -16,11 +16,19 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn all_of(table: &Table) -> Vec<Self> {
+        Self::all(table.fingerprints())
+    }
+
+    pub fn lookups_of(table: &Table) -> Vec<Self> {
+        Self::all(table.lookup_fingerprints())
+    }
+
+    fn all(files: Vec<Fingerprint>) -> Vec<Self> {
         let source = |Fingerprint { path, bytes, modified_nanos }| {
             let path = fs::canonicalize(&path).unwrap_or(path).to_string_lossy().into_owned();
             Self { path, bytes, modified_nanos }
         };
-        table.fingerprints().into_iter().map(source).collect()
+        files.into_iter().map(source).collect()
     }
 
     /// The path, if a file is still there and is no longer the same.

@@ -7,7 +7,7 @@ use crc32fast::Hasher;
 use outgrow_runtime::{Error, Job, Phase, Result};
 use rayon::prelude::*;
 
-use crate::columns::{CHUNK_ROWS, ColumnFile, ColumnId, Encoding};
+use crate::columns::{CHUNK_ROWS, ColumnFile, ColumnId, Encoding, SparseBuffer, SparseCells};
 use crate::{FIRST_CATEGORY_BIN, Labels, Store};
 
 /// One column to check.
@@ -21,7 +21,8 @@ struct Check<'a> {
 
 impl Store {
     /// Checks the cells of `features` and of the label, weight, offset and group against their
-    /// checksums, and that each is in range. With `None`, it checks every byte.
+    /// checksums, and that each is in range. With `None`, it checks every byte. Sparse columns
+    /// share a checksum, so all of them are checked.
     ///
     /// [`open`](Self::open) reads no cells, and the trainer trusts them. So whoever opens a saved
     /// store to train or score on it calls this first, once for the whole job; `outgrow verify`
@@ -49,6 +50,37 @@ impl Store {
                     return Err(Error::corrupt(segment.path(), problem));
                 }
             }
+            if let Some(sparse) = &record.sparse {
+                self.verify_sparse(segment, sparse.checksum, job)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn verify_sparse(&self, segment: &ColumnFile, expected: u32, job: &Job) -> Result<()> {
+        let bytes = SparseBuffer::BYTES + 48 * self.features.len() as u64;
+        let _memory = job.budget().reserve(bytes, "checking the store")?;
+        let columns = self.manifest.layout().sparse_columns();
+        let (buffer, mut checksum) = (&mut SparseBuffer::default(), Hasher::new());
+        for (chunk, rows) in segment.chunk_rows().iter().enumerate() {
+            job.check_cancelled()?;
+            segment.hash_sparse(chunk, buffer, &mut checksum)?;
+            segment.scan_sparse(chunk, &columns, buffer, |at, SparseCells { fill, entries }| {
+                let binning = &self.features[columns[at]].binning;
+                job.count_read(size_of_val(entries) as u64);
+                let is_sound = fill == binning.bin(0.0)
+                    && entries.is_sorted_by(|a, b| a[0] < b[0])
+                    && entries.last().is_none_or(|[row, _]| u32::from(*row) < *rows)
+                    && entries.iter().all(|[_, bin]| usize::from(*bin) < binning.bins());
+                let name = &self.schema.columns[columns[at]].name;
+                if is_sound { Ok(()) } else { Err(out_of_range(segment, name)) }
+            })?;
+        }
+        if checksum.finalize() != expected {
+            return Err(Error::corrupt(
+                segment.path(),
+                "the checksum of its sparse columns is wrong",
+            ));
         }
         Ok(())
     }
@@ -75,6 +107,7 @@ impl Store {
         ] {
             wanted.extend(id.zip(name.as_ref()).map(|(id, name)| (id, name, allowed)));
         }
+        wanted.retain(|(column, ..)| !self.columns.is_sparse(*column));
         wanted.sort_by_key(|(column, ..)| *column);
         let check = |(column, name, allowed)| {
             let (name, encoding) = (String::as_str(name), self.manifest.encodings[column]);
@@ -102,13 +135,16 @@ fn read(
             job.count_read(cells.len() as u64);
             checksum.update(cells);
             if !is_in_range(cells, check) || padding.iter().any(|byte| *byte != 0) {
-                let problem = format!("column {:?} has a cell that is out of range", check.name);
-                return Err(Error::corrupt(segment.path(), problem));
+                return Err(out_of_range(segment, check.name));
             }
         }
         phase.advance(segment.chunk_rows()[chunk].into());
     }
     Ok(checksums)
+}
+
+fn out_of_range(segment: &ColumnFile, name: &str) -> Error {
+    Error::corrupt(segment.path(), format!("column {name:?} has a cell that is out of range"))
 }
 
 fn is_in_range(cells: &[u8], check: &Check) -> bool {
@@ -117,7 +153,7 @@ fn is_in_range(cells: &[u8], check: &Check) -> bool {
     }
     let allowed = |value: f64| check.allowed.0 <= value && value <= check.allowed.1;
     match check.encoding {
-        Encoding::U8 => allowed(largest::<u8>(cells)),
+        Encoding::U8 | Encoding::Sparse => allowed(largest::<u8>(cells)),
         Encoding::U16 => allowed(largest::<u16>(cells)),
         Encoding::U32 => allowed(largest::<u32>(cells)),
         Encoding::U64 => true,

@@ -22,8 +22,8 @@ const MAX_SEGMENTS: usize = 64;
 impl Store {
     /// Adds the rows of `table` to the store at `path`, or builds it if there is none yet.
     ///
-    /// The store keeps its roles, cuts and limits, and takes new categories and labels. If it
-    /// has all of these files already, it stays as it is.
+    /// The store keeps its roles, cuts, limits and sparse columns, and takes new categories and
+    /// labels. If it has all of these files already, it stays as it is.
     pub fn append(
         table: &mut Table,
         path: &Path,
@@ -54,6 +54,7 @@ impl Store {
             feature.cuts.clone_from(&earlier.cuts);
             feature.summary = earlier.summary.merged(&feature.summary);
         }
+        found.encodings.clone_from(&old.manifest.encodings);
         let Schema { label, weight, group, offset, lookups, .. } = &*old.schema;
         let (label, lookups) = (label.clone(), lookups.clone());
         let (weight, group, offset) = (weight.clone(), group.clone(), offset.clone());
@@ -61,6 +62,10 @@ impl Store {
         let schema = Arc::new(Schema { columns, label, weight, group, offset, lookups });
         let mut manifest = new_manifest(table, schema, &mut found, options);
         carry_over_sources(&old.manifest.sources, &mut manifest.sources, job);
+        // The earlier rows keep the values of the lookup tables as they were then.
+        let earlier = &old.manifest.lookup_sources;
+        manifest.lookup_sources.retain(|new| earlier.iter().all(|known| known.path != new.path));
+        manifest.lookup_sources.splice(..0, earlier.iter().cloned());
         manifest.unrankable = old.manifest.unrankable.clone().or(manifest.unrankable);
 
         let mut segments =

@@ -10,7 +10,7 @@ use outgrow_schema::{Column, Dictionary, Kind};
 
 use super::cells::write_cells;
 use super::{COLUMN_WORK_BYTES, IngestOptions, Numbers, Plan, Rows, Screen};
-use crate::columns::{CHUNK_ROWS, ColumnId, Encoding};
+use crate::columns::{CHUNK_ROWS, ColumnId, Encoding, SparseWriter};
 use crate::disk::{Layout, Manifest, Segment, SegmentWriter};
 use crate::name_index::NameIndex;
 use crate::survey::group_hash;
@@ -31,6 +31,7 @@ pub(super) fn smallest_memory(table: &Table, plan: &Plan, cuts: usize, threads: 
     table.smallest_scan_memory(&plan.wanted)
         + features * Encoder::feature_bytes(cuts)
         + SegmentWriter::smallest_memory(features + 24)
+        + if plan.is_sparse { SparseWriter::smallest_memory(plan.wanted.len()) } else { 0 }
         + threads as u64 * COLUMN_WORK_BYTES
 }
 
@@ -47,7 +48,7 @@ pub(super) fn bin(
     let binners = manifest.features.iter().map(|one| Encoder::feature_bytes(one.cuts.len()));
     let working =
         binners.sum::<u64>() + manifest.heap_bytes() + job.threads() as u64 * COLUMN_WORK_BYTES;
-    let least_stage = SegmentWriter::smallest_memory(layout.row_bytes());
+    let least_stage = SegmentWriter::smallest_memory_for(&layout);
     let least = working + least_stage + table.smallest_scan_memory(&plan.wanted);
     job.budget().require(least, PURPOSE)?;
     let spare = job.budget().available().saturating_sub(least);
@@ -63,6 +64,7 @@ pub(super) fn bin(
     let chunk_bytes = layout.row_bytes() * CHUNK_ROWS as u64;
     let stage = least_stage
         + match spare / chunk_bytes {
+            _ if layout.encodings.contains(&Encoding::Sparse) => spare / 3,
             0..2 => spare / 4,
             2..8 => chunk_bytes,
             _ => 2 * chunk_bytes,
@@ -78,6 +80,9 @@ pub(super) fn bin(
             let span = done..rows.len().min(done + writer.room());
             if span.is_empty() {
                 return Err(changed());
+            }
+            if let Some((sparse, first_row)) = writer.sparse() {
+                encoder.list_entries(&rows, &span, first_row, sparse)?;
             }
             writer.fill(span.len(), |column, cells| encoder.encode(&rows, &span, column, cells))?;
             done = span.end;
@@ -103,6 +108,7 @@ struct Encoder<'a> {
     manifest: &'a Manifest,
     layout: Layout,
     owners: Vec<usize>,
+    sparse: Vec<ColumnId>,
     binners: Vec<Binner>,
     /// For the category features, if the budget has room.
     indexes: Vec<Option<Box<NameIndex>>>,
@@ -122,7 +128,36 @@ impl<'a> Encoder<'a> {
         let indexes = manifest.schema.columns.iter().map(index).collect();
         let binners = manifest.features.iter().map(|feature| Binner::new(&feature.cuts)).collect();
         let label_codes = manifest.label.names.iter().collect();
-        Self { plan, manifest, owners: layout.owners(), layout, binners, indexes, label_codes }
+        let (owners, sparse) = (layout.owners(), layout.sparse_columns());
+        Self { plan, manifest, owners, sparse, layout, binners, indexes, label_codes }
+    }
+
+    /// Adds the entries of the sparse features in `span`, which starts at `first_row` of a chunk.
+    fn list_entries(
+        &self,
+        rows: &Rows,
+        span: &Range<usize>,
+        first_row: usize,
+        out: &mut SparseWriter,
+    ) -> Result<()> {
+        let mut bins = Vec::new();
+        for &feature in &self.sparse {
+            let (binner, mut fill) = (&self.binners[feature], [0]);
+            binner.bin_f64(&[0.0], &mut fill);
+            let (listed, values) = match rows.numbers(feature, span.clone()) {
+                Numbers::Sparse(listed, values) => (Some(listed), values),
+                Numbers::Wide(values) => (None, values),
+                Numbers::Narrow(_) => (None, rows.wide(feature, span.clone())),
+            };
+            bins.resize(values.len(), 0);
+            binner.bin_f64(&values, &mut bins);
+            let place =
+                |at: usize| listed.as_ref().map_or(at, |rows| rows[at] as usize - span.start);
+            let others = bins.iter().enumerate().filter(|(_, bin)| **bin != fill[0]);
+            let entries = others.map(|(at, bin)| [(first_row + place(at)) as u16, u16::from(*bin)]);
+            out.add(feature, fill[0], entries)?;
+        }
+        Ok(())
     }
 
     fn encode(
@@ -174,7 +209,7 @@ impl<'a> Encoder<'a> {
             Numbers::Sparse(listed, values) => {
                 let (mut zero, mut bins) = ([0], vec![0; values.len()]);
                 binner.bin_f64(&[0.0], &mut zero);
-                binner.bin_f64(values, &mut bins);
+                binner.bin_f64(&values, &mut bins);
                 cells.fill(zero[0]);
                 listed
                     .iter()

@@ -11,7 +11,7 @@ pub(super) fn write_cells(encoding: Encoding, cells: &mut [u8], values: impl Ite
         cast_slice_mut(cells).iter_mut().zip(values).for_each(|(cell, value)| *cell = value);
     }
     match encoding {
-        Encoding::U8 => fill(cells, values.map(|value| value as u8)),
+        Encoding::U8 | Encoding::Sparse => fill(cells, values.map(|value| value as u8)),
         Encoding::U16 => fill(cells, values.map(|value| value as u16)),
         Encoding::U32 => fill(cells, values.map(|value| value as u32)),
         Encoding::U64 => fill(cells, values.map(|value| value as u64)),
@@ -26,7 +26,7 @@ pub(super) fn read_cells(columns: &Columns, chunk: usize, column: ColumnId) -> R
         cells.into_iter().map(T::into).collect()
     }
     Ok(match columns.encoding(column) {
-        Encoding::U8 => widen::<u8>(columns.read(chunk, column)?),
+        Encoding::U8 | Encoding::Sparse => widen::<u8>(columns.read(chunk, column)?),
         Encoding::U16 => widen::<u16>(columns.read(chunk, column)?),
         Encoding::U32 => widen::<u32>(columns.read(chunk, column)?),
         Encoding::U64 => columns.read::<u64>(chunk, column)?.iter().map(|x| *x as f64).collect(),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use outgrow_runtime::{Job, Result};
 
 use super::list_names;
-use crate::columns::{ColumnId, Columns};
+use crate::columns::{ColumnId, Columns, SparseBuffer};
 use crate::disk::Summary;
 use crate::{Binning, Store};
 
@@ -47,7 +47,16 @@ pub(super) fn warn_of_drift(
 fn bin_counts(columns: &Columns, chunks: Range<usize>, column: ColumnId) -> Result<[u32; 256]> {
     let mut counts = [0; 256];
     for chunk in chunks.clone().step_by(chunks.len().div_ceil(CHUNKS_COMPARED)) {
-        columns.read::<u8>(chunk, column)?.iter().for_each(|bin| counts[*bin as usize] += 1);
+        if columns.is_sparse(column) {
+            columns.scan_sparse(chunk, &[column], &mut SparseBuffer::default(), |_, cells| {
+                let unlisted = columns.chunks()[chunk].rows - cells.entries.len();
+                counts[usize::from(cells.fill)] += unlisted as u32;
+                cells.entries.iter().for_each(|[_, bin]| counts[usize::from(*bin as u8)] += 1);
+                Ok(())
+            })?;
+        } else {
+            columns.read::<u8>(chunk, column)?.iter().for_each(|bin| counts[*bin as usize] += 1);
+        }
     }
     Ok(counts)
 }

@@ -76,9 +76,8 @@ pub fn smallest_ingest_memory(table: &Table, options: &IngestOptions) -> u64 {
 
 fn smallest_memory(table: &Table, plan: &Plan, bins: usize, threads: usize) -> u64 {
     // Sparse columns have few distinct values, and a column cannot have more than it has rows.
-    let is_sparse = table.columns().iter().any(|column| column.sparse);
     let most_cuts = table.rows().map_or(bins, |rows| bins.min(rows as usize));
-    let cuts = if is_sparse { most_cuts.min(4) } else { most_cuts };
+    let cuts = if plan.is_sparse { most_cuts.min(4) } else { most_cuts };
     let names: usize = plan.wanted.iter().map(|column| column.name.len()).sum();
     let description = (names + plan.features * (16 * cuts + 400)) as u64;
     let binning = description + bin::smallest_memory(table, plan, cuts, threads);
@@ -134,7 +133,8 @@ fn survey_anew(
         let least = smallest_memory(table, &plan, options.bins, job.threads());
         job.budget().require(least + prior.schema().map_or(0, Schema::heap_bytes), "the ingest")?;
         // The exact size is checked after the survey. This much is sure before it.
-        let cells = table.rows().unwrap_or(0).saturating_mul(plan.features as u64 + 1);
+        let dense = if plan.is_sparse { 0 } else { plan.features as u64 };
+        let cells = table.rows().unwrap_or(0).saturating_mul(dense + 1);
         require_disk_space(folder, cells, "the store")?;
         Ok(plan)
     };
@@ -167,9 +167,10 @@ fn new_manifest(
         features: std::mem::take(&mut found.features),
         label: found.label.clone(),
         unrankable: found.unrankable.take(),
-        encodings: Vec::new(),
+        encodings: std::mem::take(&mut found.encodings),
         segments: Vec::new(),
         sources: Source::all_of(table),
+        lookup_sources: Source::lookups_of(table),
     };
     manifest.encodings = manifest.layout().encodings;
     manifest

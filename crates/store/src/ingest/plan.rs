@@ -16,6 +16,8 @@ pub(crate) struct Plan {
     pub weight: Option<usize>,
     pub offset: Option<usize>,
     pub group: Option<usize>,
+    /// Whether the table lists only its non-zeros. Only then may the store do the same.
+    pub is_sparse: bool,
 }
 
 impl Plan {
@@ -23,7 +25,8 @@ impl Plan {
     pub fn without_roles(table: &Table) -> Self {
         let columns = table.columns().iter();
         let wanted = columns.map(|column| Wanted { name: column.name.clone(), kind: column.kind });
-        Self { wanted: wanted.collect(), features: table.columns().len(), ..Self::default() }
+        let (features, is_sparse) = (table.columns().len(), is_sparse(table));
+        Self { wanted: wanted.collect(), features, is_sparse, ..Self::default() }
     }
 
     /// The features are those of `known`, if it is given, and otherwise all without another role.
@@ -71,12 +74,16 @@ impl Plan {
         let weight = roles.weight.as_ref().map(|name| add(name, quantity(name)));
         let offset = roles.offset.as_ref().map(|name| add(name, quantity(name)));
         let group = roles.group.as_ref().map(|name| add(name, Kind::Category));
-        Ok(Self { wanted, features, label, weight, offset, group })
+        Ok(Self { wanted, features, label, weight, offset, group, is_sparse: is_sparse(table) })
     }
 
     pub fn feature_columns(&self) -> &[Wanted] {
         &self.wanted[..self.features]
     }
+}
+
+fn is_sparse(table: &Table) -> bool {
+    table.columns().iter().any(|column| column.sparse)
 }
 
 const CATEGORICAL: &str = "--categorical";

@@ -6,7 +6,7 @@ use outgrow_runtime::{Job, Result};
 
 use super::cells::{read_cells, write_cells};
 use crate::Store;
-use crate::columns::{CHUNK_ROWS, ColumnId};
+use crate::columns::{CHUNK_ROWS, ColumnId, SparseBuffer};
 use crate::disk::{LabelRecord, Manifest, Segment, SegmentWriter};
 
 /// Whether the segments of `old` can stand as they are under `new`.
@@ -18,7 +18,7 @@ pub(super) fn rewrite(old: &Store, new: &Manifest, path: &Path, job: &Job) -> Re
     // The copy gets new checksums, which would vouch for any damage in the original.
     old.verify(None, job)?;
     let (from, to) = (old.manifest.layout(), new.layout());
-    let owners = to.owners();
+    let (owners, sparse) = (to.owners(), to.sparse_columns());
     let source_of = |column: ColumnId| match owners.get(column) {
         // Where there were no codes, the bins held them all.
         Some(feature) if *feature != column => from.codes[*feature].unwrap_or(*feature),
@@ -32,6 +32,14 @@ pub(super) fn rewrite(old: &Store, new: &Manifest, path: &Path, job: &Job) -> Re
     let mut writer = SegmentWriter::create(Some(path), chunk_rows, &to, memory, job)?;
     let phase = job.phase("rewrite", old.columns.rows());
     for (index, chunk) in old.columns.chunks().iter().enumerate() {
+        if let Some((out, _)) = writer.sparse() {
+            old.columns.scan_sparse(
+                index,
+                &sparse,
+                &mut SparseBuffer::default(),
+                |at, cells| out.add(sparse[at], cells.fill, cells.entries.iter().copied()),
+            )?;
+        }
         let mut done = 0;
         while done < chunk.rows {
             job.check_cancelled()?;

@@ -110,8 +110,20 @@ impl Faults<'_> {
 pub(crate) enum Numbers<'a> {
     Narrow(&'a [f32]),
     Wide(Cow<'a, [f64]>),
-    /// Rising rows of the batch, and their values. The other rows are 0.
-    Sparse(&'a [u32], &'a [f64]),
+    /// Rising kept rows, and their values. The other rows are 0.
+    Sparse(Cow<'a, [u32]>, Cow<'a, [f64]>),
+}
+
+impl Numbers<'_> {
+    /// The number of values that are not 0, missing ones included.
+    pub fn non_zeros(&self) -> usize {
+        match self {
+            Self::Narrow(values) => values.iter().filter(|value| **value != 0.0).count(),
+            Self::Wide(values) | Self::Sparse(_, values) => {
+                values.iter().filter(|value| **value != 0.0).count()
+            }
+        }
+    }
 }
 
 /// The kept rows of a batch, numbered from 0.
@@ -136,7 +148,16 @@ impl<'a> Rows<'a> {
             (Values::Sparse { rows, values }, None) => {
                 let entry = |first: usize| rows.partition_point(|row| (*row as usize) < first);
                 let entries = entry(span.start)..entry(span.end);
-                Numbers::Sparse(&rows[entries.clone()], &values[entries])
+                Numbers::Sparse(rows[entries.clone()].into(), values[entries].into())
+            }
+            (Values::Sparse { rows, values }, Some(kept)) => {
+                let renumber = |(row, value): (&u32, &f64)| {
+                    let row = kept.binary_search(row).ok().filter(|row| span.contains(row))?;
+                    Some((row as u32, *value))
+                };
+                let (rows, values): (Vec<_>, Vec<_>) =
+                    rows.iter().zip(values).filter_map(renumber).unzip();
+                Numbers::Sparse(rows.into(), values.into())
             }
             _ => Numbers::Wide(self.wide(column, span)),
         }

@@ -30,6 +30,8 @@ enum FeatureSurvey {
 
 pub(super) struct FeatureSurveys {
     columns: Vec<FeatureSurvey>,
+    /// The non-zeros of each feature, if the table is sparse.
+    pub non_zeros: Vec<u64>,
     pub sample: SampleSize,
     memory: Reservation,
 }
@@ -75,7 +77,8 @@ impl FeatureSurveys {
             }
             _ => FeatureSurvey::Numbers(NumberSurvey::new(limit, page)),
         });
-        Ok(Self { columns: columns.collect(), sample: sample_size(plan), memory })
+        let non_zeros = vec![0; if plan.is_sparse { plan.features } else { 0 }];
+        Ok(Self { columns: columns.collect(), non_zeros, sample: sample_size(plan), memory })
     }
 
     /// Runs on the job's threads.
@@ -86,13 +89,19 @@ impl FeatureSurveys {
         limit: &SharedLimit,
         spill: &Spill,
     ) -> Result<()> {
+        for (index, (count, survey)) in self.non_zeros.iter_mut().zip(&self.columns).enumerate() {
+            *count += match survey {
+                FeatureSurvey::Numbers(_) => rows.numbers(index, 0..rows.len()).non_zeros(),
+                FeatureSurvey::Names { .. } => rows.len(),
+            } as u64;
+        }
         self.columns.par_iter_mut().enumerate().with_max_len(8).try_for_each(|(index, survey)| {
             match survey {
                 FeatureSurvey::Numbers(survey) => match rows.numbers(index, 0..rows.len()) {
                     Numbers::Narrow(values) => survey.add(values, picks, spill),
                     Numbers::Wide(values) => survey.add(&values, picks, spill),
                     Numbers::Sparse(listed, values) => {
-                        survey.add_sparse(rows.len(), listed, values, picks, spill)
+                        survey.add_sparse(rows.len(), &listed, &values, picks, spill)
                     }
                 },
                 FeatureSurvey::Names { missing, counter } => {

@@ -21,12 +21,14 @@ pub(crate) use self::groups::{group_hash, stored_groups_are_whole};
 use self::labels::LabelSurvey;
 use self::numbers::Picks;
 use self::tape::Spill;
-use crate::columns::even_chunks;
+use crate::columns::{Encoding, even_chunks};
 use crate::disk::{FeatureRecord, LabelRecord};
 use crate::ingest::{COLUMN_WORK_BYTES, IngestOptions, Plan, Screen};
 
 const PURPOSE: &str = "surveying the input";
 const LEAST_COUNTER_BYTES: u64 = 4 * MIB;
+/// With this many rows for each non-zero, entries take less time and space than a byte a row.
+const ROWS_PER_ENTRY: u64 = 10;
 
 /// What is settled before the survey begins.
 #[derive(Clone, Copy)]
@@ -63,6 +65,10 @@ pub(crate) struct Findings {
     pub columns: Vec<Column>,
     /// Without cuts, if those were settled before.
     pub features: Vec<FeatureRecord>,
+    /// The encoding of each feature's bins. Empty if the table is dense.
+    pub encodings: Vec<Encoding>,
+    /// The non-zeros of the sparse ones.
+    pub entries: u64,
     pub label: LabelRecord,
     pub has_weight: bool,
     pub unrankable: Option<String>,
@@ -228,6 +234,10 @@ impl<'a> Pass<'a> {
             self.features.spill_counters(&self.limit, spill)?;
         }
         self.working_memory.resize(self.limit.used() + Counter::MERGE_BYTES, PURPOSE)?;
+        let is_sparse = |count: &&u64| **count * ROWS_PER_ENTRY <= self.rows;
+        let encoding = |count| if is_sparse(&count) { Encoding::Sparse } else { Encoding::U8 };
+        let encodings = self.features.non_zeros.iter().map(encoding).collect();
+        let entries = self.features.non_zeros.iter().filter(is_sparse).sum();
         let (columns, features, memory) =
             self.features.finish(plan, self.prior, self.rows, options, spill)?;
         Ok(Findings {
@@ -236,6 +246,8 @@ impl<'a> Pass<'a> {
             chunk_rows,
             columns,
             features,
+            encodings,
+            entries,
             label: self.labels.finish(),
             has_weight: self.has_weight,
             unrankable,

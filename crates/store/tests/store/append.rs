@@ -3,6 +3,7 @@
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use outgrow_input::{ReadOptions, Source, Table};
 use outgrow_store::{Destination, Labels, Store};
 
 use crate::support::*;
@@ -124,4 +125,23 @@ fn readers_see_whole_versions_beside_two_writers() {
     let store = bench.reopen().unwrap();
     assert_eq!(store.columns.rows(), 2 + 4 * APPENDS);
     assert!(store.describe().segments <= 64);
+}
+
+#[test]
+fn an_edited_lookup_table_makes_the_store_stale() {
+    let bench = Bench::new();
+    let (lookup, mut reading) = (bench.file("id,x\n1,0.5\n2,1.5\n"), ReadOptions::default());
+    reading.set("lookup", &format!("id={}", lookup.display())).unwrap();
+    let append = |text: &str| {
+        let sources = vec![Source::Path(bench.file(text))];
+        let mut table = Table::open(sources, &reading, &bench.job).unwrap();
+        Store::append(&mut table, &bench.path("store"), &options(), &bench.job).unwrap()
+    };
+    append("id,y\n1,0\n2,1\n");
+    let store = append("id,y\n2,1\n");
+    assert_eq!((store.columns.rows(), store.stale_sources()), (3, Vec::new()));
+    fs::write(&lookup, "id,x\n1,0.25\n2,1.5\n").unwrap();
+    let edited = [lookup.canonicalize().unwrap()];
+    assert_eq!(bench.reopen().unwrap().stale_sources(), edited);
+    assert_eq!(append("id,y\n1,0\n").stale_sources(), edited);
 }

@@ -5,5 +5,6 @@ mod damage;
 mod derived;
 mod resources;
 mod roles;
+mod sparse;
 mod support;
 mod values;

@@ -1,6 +1,7 @@
 //! The features of a run, and their bins for the training and validation rows.
 
 use outgrow_runtime::{Error, Job, Reservation, Result};
+use outgrow_store::columns::SparseWriter;
 
 use super::Training;
 use super::memory::reserve_threads;
@@ -8,6 +9,7 @@ use super::start::Summary;
 use crate::bin_tree::BinTree;
 use crate::dataset::{Dataset, Layout};
 use crate::feature::{Feature, OpenTo};
+use crate::grow::Searched;
 use crate::rows::Compactor;
 use crate::statistics::{Statistics, attach};
 use crate::{Objective, Rows, bundle, member, task};
@@ -36,7 +38,8 @@ pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
     let own_bytes = |column: &usize| {
         (size_of::<Feature>() + 160 + 8 * store.features[*column].binning.bins()) as u64
     };
-    let own_memory = job.budget().reserve(columns.iter().map(own_bytes).sum(), "the features")?;
+    let own_memory = columns.iter().map(own_bytes).sum::<u64>() + sparse_bytes(training);
+    let own_memory = job.budget().reserve(own_memory, "the features")?;
     let mut features: Vec<Feature> =
         columns.iter().map(|column| Feature::of_column(store, *column, OpenTo::All)).collect();
     if features.is_empty() {
@@ -52,7 +55,7 @@ pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
         row_weight: summary.row_weight,
     };
     let table_memory = statistics.add(&columns, &mut features, &mut layout, job)?;
-    bundle::plan(&mut features[..columns.len()], layout.rows);
+    bundle::plan(&mut features[..columns.len()], &layout);
     let trees = training
         .start
         .map_or(Ok(Vec::new()), |start| member::adopt(start, store, &mut features))?;
@@ -70,6 +73,18 @@ pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
     };
     let valid = training.valid.map(open_valid).transpose()?;
     Ok(Prepared { features, train, valid, trees, summary, memory: [own_memory, table_memory] })
+}
+
+/// What sparse columns take to be searched, and to be copied for a view or a sample.
+fn sparse_bytes(training: &Training<'_>) -> u64 {
+    let count = |Rows { store, .. }: Rows<'_>| {
+        store.features.iter().filter(|feature| store.columns.is_sparse(feature.bins)).count() as u64
+    };
+    let (own, columns) = (count(training.rows), training.rows.store.columns.width());
+    match own + training.valid.map_or(0, count) {
+        0 => 0,
+        _ => own * Searched::SPARSE_FEATURE_BYTES + SparseWriter::smallest_memory(columns),
+    }
 }
 
 fn open(features: &[Feature], mut layout: Layout, job: &Job) -> Result<Dataset> {

@@ -28,7 +28,7 @@ use run::Run;
 
 use crate::bin_tree::BinTree;
 use crate::feature::Constraints;
-use crate::grow::{Extent, Grower, Plan, Workspace};
+use crate::grow::{Extent, Grower, Plan, Searched, Workspace};
 use crate::loss::Derivatives;
 use crate::rows::ScoredRows;
 use crate::{Objective, Params, Task, member};
@@ -105,13 +105,16 @@ impl<'a> Training<'a> {
         release_freed_memory();
 
         let layout = &train.layout;
-        let extent = Extent::new(
+        let searched = Searched::new(&features, layout, &constraints, &params, job)?;
+        let dense = searched.dense.iter().map(|feature| layout.column(*feature, 0));
+        let mut extent = Extent::new(
             &params,
             layout.columns.rows(),
-            layout.features.iter().map(|copies| copies[0]).collect::<BTreeSet<_>>().len(),
+            dense.collect::<BTreeSet<_>>().len(),
             layout.columns.width(),
             job.threads(),
         );
+        extent.has_sparse = searched.dense.len() < features.len();
         let tallies = job.threads() as u64 * task.metrics().tally_bytes();
         let (side, smallest) = (
             memory::side_bytes(&params, &extent, outputs) + tallies,
@@ -125,11 +128,10 @@ impl<'a> Training<'a> {
         tree_memory.resize(old_trees + new_trees, memory::TREES)?;
         let _side = job.budget().reserve(side, "the threads' buffers")?;
         let scores = ScoredRows::bytes(&train, outputs);
-        let state = scores
-            + Workspace::bytes(train.chunks().len(), extent.chunk_rows, outputs, extent.leaves);
+        let state = scores + Workspace::bytes(train.chunks().len(), outputs, &extent);
         let state = (state as f64 * params.sample) as u64;
         let free = job.budget().available();
-        let grower = Grower::new(&extent, free - state.min(free / 3), job)?;
+        let grower = Grower::new(&extent, searched, free - state.min(free / 3), job)?;
         // Orders and gradients are read at every level of a tree, but scores only twice.
         let mut allowance = job.budget().available().saturating_sub(if params.sample < 1.0 {
             state + (layout.columns.bytes() as f64 * params.sample) as u64

@@ -137,6 +137,7 @@ impl<'a> Run<'a> {
             rows.scores.length(),
             outputs,
             self.leaves,
+            self.learner.grower.has_sparse(),
             &mut job.budget().available(),
             job,
         )?;

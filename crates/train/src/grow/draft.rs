@@ -72,6 +72,11 @@ impl<'a> Draft<'a> {
         self.nodes[node].open
     }
 
+    /// The sums of any node but a root that has not been searched yet.
+    pub fn sums(&self, node: usize) -> Sums {
+        self.nodes[node].sums
+    }
+
     pub fn bounds(&self, node: usize) -> Bounds {
         self.nodes[node].bounds
     }

@@ -147,6 +147,16 @@ impl Level<'_> {
         })
     }
 
+    pub fn finding(&self, node: usize) -> &Mutex<Finding> {
+        &self.findings[node - self.first_node]
+    }
+
+    /// Whether the node with this key may split on `feature`.
+    pub fn is_drawn(&self, node_key: u64, feature: usize) -> bool {
+        let share = self.inputs.params.split_feature_fraction;
+        share == 1.0 || hash::unit(hash::keyed(node_key, feature as u64)) < share
+    }
+
     /// The smaller child where the parent's histogram was kept, and otherwise each open child.
     fn builds(&self, block: usize) -> Vec<Build> {
         if self.families.is_empty() {
@@ -307,8 +317,7 @@ impl Level<'_> {
         let mut unbundled = Vec::new();
         for &(index, position) in &block.features {
             let feature = &inputs.features[index];
-            let drawn = hash::unit(hash::keyed(node_key, index as u64))
-                < inputs.params.split_feature_fraction;
+            let drawn = self.is_drawn(node_key, index);
             if !drawn || inputs.constraints.sets(feature) & self.draft.interaction_sets(node) == 0 {
                 continue;
             }
@@ -326,7 +335,7 @@ impl Level<'_> {
                 Binning::Categories(_) => search.categorical(index, bins, &mut best),
             }
         }
-        let mut finding = lock(&self.findings[node - self.first_node]);
+        let mut finding = lock(self.finding(node));
         finding.total = total;
         if let Some(best) = best {
             best.offer(&mut finding.best);

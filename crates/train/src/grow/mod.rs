@@ -5,7 +5,9 @@ mod fixed_point;
 mod histogram;
 mod level;
 mod plan;
+mod searched;
 mod shrink;
+mod sparse;
 mod split;
 
 use std::sync::{Mutex, PoisonError};
@@ -17,6 +19,8 @@ pub(crate) use fixed_point::{Scale, Spread, row_noise};
 use histogram::{Block, Pool};
 use level::{Lane, Level, Parents};
 pub(crate) use plan::{Extent, Plan};
+pub(crate) use searched::Searched;
+use sparse::{SparseColumns, SparseLane};
 
 use crate::Params;
 use crate::bin_tree::BinTree;
@@ -31,13 +35,19 @@ pub(crate) struct Workspace {
     /// A slot for each chunk.
     pub orders: Slots<u32>,
     pub shape: OrderShape,
+    /// With sparse columns, a slot for each chunk: each row's node and gradient, in row order.
+    marks: Option<Slots<u64>>,
 }
 
 impl Workspace {
     /// The memory that holds all of it.
-    pub fn bytes(chunks: usize, chunk_rows: usize, outputs: usize, leaves: usize) -> u64 {
+    pub fn bytes(chunks: usize, outputs: usize, extent: &Extent) -> u64 {
+        let Extent { chunk_rows, leaves, has_sparse, .. } = *extent;
+        let marks = if has_sparse { Slots::<u64>::bytes(chunks, chunk_rows) } else { 0 };
         let order = OrderShape::new(chunk_rows, leaves).slot_length();
-        Slots::<u32>::bytes(chunks, order) + Slots::<u32>::bytes(chunks * outputs, chunk_rows)
+        Slots::<u32>::bytes(chunks, order)
+            + Slots::<u32>::bytes(chunks * outputs, chunk_rows)
+            + marks
     }
 
     pub fn new(
@@ -45,15 +55,19 @@ impl Workspace {
         chunk_rows: usize,
         outputs: usize,
         leaves: usize,
+        has_sparse: bool,
         allowance: &mut u64,
         job: &Job,
     ) -> Result<Self> {
         let shape = OrderShape::new(chunk_rows, leaves);
+        let marks =
+            has_sparse.then(|| Slots::new(chunks, chunk_rows, allowance, job)).transpose()?;
         let orders = Slots::new(chunks, shape.slot_length(), allowance, job)?;
         Ok(Self {
             gradients: Slots::new(chunks * outputs, chunk_rows, allowance, job)?,
             orders,
             shape,
+            marks,
         })
     }
 
@@ -122,17 +136,39 @@ impl TreeInputs<'_> {
         Ok(())
     }
 
-    /// The features that this tree may use, in blocks of at most `width` columns.
-    fn blocks(&self, width: usize) -> Vec<Block> {
-        let open = [OpenTo::All, OpenTo::Output(self.output)];
-        let mut usable: Vec<usize> = (0..self.features.len())
-            .filter(|index| open.contains(&self.features[*index].open_to))
-            .collect();
-        if self.params.feature_fraction < 1.0 {
-            let key = hash::stream(self.key, "features");
-            usable.sort_by_cached_key(|feature| hash::keyed(key, *feature as u64));
-            usable.truncate((usable.len() as f64 * self.params.feature_fraction).ceil() as usize);
+    fn is_open_to(&self, feature: usize) -> bool {
+        [OpenTo::All, OpenTo::Output(self.output)].contains(&self.features[feature].open_to)
+    }
+
+    /// For each feature, whether this tree has drawn it, unless it takes them all.
+    fn draw_features(&self) -> Option<Vec<bool>> {
+        let share = Some(self.params.feature_fraction).filter(|share| *share < 1.0)?;
+        let key = hash::stream(self.key, "features");
+        let open = (0..self.features.len()).filter(|feature| self.is_open_to(*feature));
+        let mut lots: Vec<_> =
+            open.map(|feature| (hash::keyed(key, feature as u64), feature)).collect();
+        let count = (lots.len() as f64 * share).ceil() as usize;
+        if count < lots.len() {
+            lots.select_nth_unstable(count);
         }
+        let mut drawn = vec![false; self.features.len()];
+        lots[..count].iter().for_each(|(_, feature)| drawn[*feature] = true);
+        Some(drawn)
+    }
+
+    /// The features that this tree may use: blocks of at most `width` dense columns, and the rest.
+    fn columns(&self, searched: &Searched, width: usize) -> (Vec<Block>, SparseColumns) {
+        let drawn = self.draw_features();
+        let is_drawn = |feature: usize| drawn.as_ref().is_none_or(|drawn| drawn[feature]);
+        let (mut dense, mut features) = (searched.dense.clone(), searched.sparse.clone());
+        dense.retain(|feature| self.is_open_to(*feature) && is_drawn(*feature));
+        features.retain(|feature| is_drawn(feature.index));
+        let layout = &self.rows.data.layout;
+        let columns = features.iter().map(|feature| layout.features[feature.index][0]).collect();
+        (self.blocks(dense, width), SparseColumns { features, columns })
+    }
+
+    fn blocks(&self, mut usable: Vec<usize>, width: usize) -> Vec<Block> {
         let column = |feature: &usize| self.rows.data.layout.column(*feature, self.copy);
         usable.sort_unstable_by_key(|feature| (column(feature), *feature));
         let mut blocks: Vec<Block> = Vec::new();
@@ -159,7 +195,10 @@ pub(crate) struct Grown {
 /// The histogram memory and thread buffers, kept from tree to tree.
 pub(crate) struct Grower {
     plan: Plan,
+    searched: Searched,
     teams: Vec<Vec<Lane>>,
+    /// One for each thread, if any column is sparse.
+    sparse_lanes: Vec<SparseLane>,
     pool: Pool,
     /// How many histograms may be kept for subtraction.
     parent_room: usize,
@@ -168,26 +207,36 @@ pub(crate) struct Grower {
 
 impl Grower {
     /// Takes about `allowance` bytes, or more if the smallest plan needs them.
-    pub fn new(extent: &Extent, allowance: u64, job: &Job) -> Result<Self> {
+    pub fn new(extent: &Extent, searched: Searched, allowance: u64, job: &Job) -> Result<Self> {
         let plan = Plan::new(extent, allowance / 3 * 2);
         let wanted =
             extent.features.div_ceil(plan.width) * (extent.leaves.div_ceil(4) + extent.threads);
-        let affordable = allowance.saturating_sub(plan.bytes(extent)) / plan.histogram_bytes();
+        let cells = extent.sparse_cells(allowance.saturating_sub(plan.bytes(extent)) / 2);
+        let wider = extent.sparse_bytes(cells) - extent.sparse_bytes(SparseLane::LEAST_CELLS);
+        let building = plan.bytes(extent) + wider;
+        let affordable = allowance.saturating_sub(building) / plan.histogram_bytes();
         let parent_room = wanted.min(affordable as usize);
-        let bytes = plan.bytes(extent) + parent_room as u64 * plan.histogram_bytes();
+        let bytes = building + parent_room as u64 * plan.histogram_bytes();
+        let sparse_lanes = if extent.has_sparse { extent.threads } else { 0 };
         Ok(Self {
             _memory: job.budget().reserve(bytes, "the histograms")?,
             teams: (0..plan.teams)
                 .map(|_| (0..plan.lanes).map(|_| Lane::default()).collect())
                 .collect(),
+            sparse_lanes: (0..sparse_lanes).map(|_| SparseLane::new(cells)).collect(),
+            searched,
             pool: Pool::new(plan.width * 256),
             plan,
             parent_room,
         })
     }
 
+    pub fn has_sparse(&self) -> bool {
+        !self.sparse_lanes.is_empty()
+    }
+
     pub fn grow(&mut self, inputs: &TreeInputs<'_>, state: &Workspace, job: &Job) -> Result<Grown> {
-        let blocks = inputs.blocks(self.plan.width);
+        let (blocks, sparse) = inputs.columns(&self.searched, self.plan.width);
         let parents = Parents::new(blocks.len(), self.parent_room, &self.pool);
         let (mut draft, mut families, mut first_node) = (Draft::new(inputs), Vec::new(), 0);
         for depth in 1..=inputs.params.depth {
@@ -204,6 +253,9 @@ impl Grower {
                 job,
             };
             level.search(&self.plan, &mut self.teams)?;
+            if let Some(marks) = &state.marks {
+                level.search_sparse(&sparse, marks, &mut self.sparse_lanes)?;
+            }
             let findings = level
                 .findings
                 .into_iter()

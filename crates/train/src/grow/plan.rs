@@ -4,6 +4,7 @@ use outgrow_runtime::{KIB, MIB};
 use outgrow_store::columns::CHUNK_ROWS;
 
 use super::fixed_point::Sums;
+use super::sparse::SparseLane;
 use crate::Params;
 
 /// Up to this many features make one block, which lets routing share the histogram pass.
@@ -11,11 +12,15 @@ const WIDEST_BLOCK: usize = 96;
 /// The width of a block when there are several.
 const USUAL_BLOCK: usize = 32;
 const NARROWEST_BLOCK: usize = 4;
+/// The most cells of histogram that a thread has for sparse columns.
+const MOST_SPARSE_CELLS: usize = 1 << 20;
 
 /// The size of a training job.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Extent {
+    /// The number of dense columns of features.
     pub features: usize,
+    pub has_sparse: bool,
     /// The number of stored columns, which bounds a window.
     pub columns: usize,
     pub chunks: usize,
@@ -38,6 +43,7 @@ impl Extent {
         let limit = u64::from(params.max_leaves);
         Self {
             features,
+            has_sparse: false,
             columns,
             chunks: rows.div_ceil(CHUNK_ROWS as u64) as usize,
             chunk_rows: rows.min(CHUNK_ROWS as u64) as usize,
@@ -52,6 +58,21 @@ impl Extent {
     pub fn thread_bytes(&self, width: usize) -> u64 {
         let window = self.columns.min(3 * width.max(crate::rows::STRIPE_WIDTH)) + 32;
         (self.chunk_rows * (window + 64)) as u64 + MIB / 2
+    }
+
+    /// Each thread's cells for sparse columns, if all have `spare` bytes more than the least. Each
+    /// block reads every chunk, so many chunks call for wide blocks; few are better off in the cache.
+    pub fn sparse_cells(&self, spare: u64) -> usize {
+        let affordable = (spare / self.threads as u64 / SparseLane::CELL_BYTES) as usize;
+        let wanted = (SparseLane::LEAST_CELLS * self.chunks.max(1)).min(MOST_SPARSE_CELLS);
+        wanted.min(SparseLane::LEAST_CELLS + affordable)
+    }
+
+    /// The memory for sparse columns, if there are any, with `cells` for each thread.
+    pub fn sparse_bytes(&self, cells: usize) -> u64 {
+        let lane =
+            SparseLane::buffer_bytes(self.chunk_rows) + cells as u64 * SparseLane::CELL_BYTES;
+        if self.has_sparse { self.threads as u64 * lane } else { 0 }
     }
 }
 
@@ -115,6 +136,6 @@ impl Plan {
         let threads =
             extent.threads as u64 * (extent.thread_bytes(self.width) + 2 * self.histogram_bytes());
         let tree = (extent.growing_leaves * 512 + extent.leaves * 128 * self.teams) as u64;
-        building + threads + tree
+        building + threads + tree + extent.sparse_bytes(SparseLane::LEAST_CELLS)
     }
 }

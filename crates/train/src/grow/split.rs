@@ -114,6 +114,11 @@ impl Search {
         Self { rules, total, bounds, order: [0; 256], running: [[0.0; 256]; 3], gains: [0.0; 256] }
     }
 
+    /// Goes on to another node of the same tree.
+    pub fn move_to(&mut self, total: Sums, bounds: Bounds) {
+        (self.total, self.bounds) = (total, bounds);
+    }
+
     /// Offers the best threshold. `direction` is the feature's monotone constraint.
     pub fn numeric(
         &mut self,

@@ -5,13 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bytemuck::Pod;
-use outgrow_runtime::{Job, Result};
-use outgrow_store::columns::{CHUNK_ROWS, ColumnFile, ColumnId, ColumnWriter, Columns, Encoding};
+use outgrow_runtime::{Job, MIB, Reservation, Result};
+use outgrow_store::columns::{
+    CHUNK_ROWS, ColumnFile, ColumnId, ColumnWriter, Columns, Encoding, SparseBuffer, SparseWriter,
+};
 
 use super::{STRIPE_WIDTH, ScoredRows, Stripes};
 use crate::dataset::{Dataset, Layout, Roles};
 use crate::kernel::prefetch;
 use crate::lanes::spread_new;
+
+/// The most memory above the least in which the entries of a copy's chunk are sorted.
+const MOST_SORTING_BYTES: u64 = 64 * MIB;
 
 /// The rows chosen from one chunk, in rising order, and their weights in the copy.
 #[derive(Default)]
@@ -57,7 +62,7 @@ impl<'a> Compactor<'a> {
         Ok(compactor.finish())
     }
 
-    /// Copies what `pick` chooses from `chunks`. It is asked twice for each chunk, first to count.
+    /// Copies what `pick` chooses from `chunks`. It is asked more than once for each chunk.
     /// The picks of one chunk stay in one chunk, so groups stay whole.
     pub fn add(
         &mut self,
@@ -96,7 +101,7 @@ impl<'a> Compactor<'a> {
             .iter()
             .map(|column| source.encoding(*column))
             .chain(vec![Encoding::F32; 1 + outputs]);
-        let writer = ColumnWriter::scratch(chunk_rows, encodings.collect(), job)?;
+        let mut writer = ColumnWriter::scratch(chunk_rows.clone(), encodings.collect(), job)?;
         let stripes = Stripes::new(&self.source.reader, self.columns.iter().copied(), STRIPE_WIDTH);
         spread_new(Picks::default, chunks.clone(), job, |picks, chunk| {
             pick(chunk, picks)?;
@@ -105,6 +110,9 @@ impl<'a> Compactor<'a> {
             }
             let (first_row, mut cursor) = (first_rows[chunk - chunks.start], stripes.cursor(chunk));
             for (copy, &column) in self.columns.iter().enumerate() {
+                if source.is_sparse(column) {
+                    continue;
+                }
                 let window = cursor.window(column)?;
                 match source.encoding(column).width() {
                     1 => writer.write(
@@ -142,7 +150,54 @@ impl<'a> Compactor<'a> {
             }
             writer.write(self.columns.len(), first_row, &picks.weights)
         })?;
+        let width = self.columns.len() + 1 + outputs;
+        self.copy_entries(chunks, pick, (&chunk_rows, width), &mut writer, job)?;
         self.files.push(Arc::new(writer.finish()));
+        Ok(())
+    }
+
+    /// Copies the sparse columns to `writer`, which has those chunks and that many columns. The
+    /// least memory for it was reserved with the features.
+    fn copy_entries(
+        &self,
+        chunks: Range<usize>,
+        pick: impl Fn(usize, &mut Picks) -> Result<()>,
+        (chunk_rows, width): (&[u32], usize),
+        writer: &mut ColumnWriter,
+        job: &Job,
+    ) -> Result<()> {
+        let source = &self.source.layout.columns;
+        let sparse = self.columns.iter().copied().enumerate();
+        let (copies, columns): (Vec<_>, Vec<_>) =
+            sparse.filter(|(_, column)| source.is_sparse(*column)).unzip();
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let extra =
+            job.budget().try_reserve((job.budget().available() / 2).min(MOST_SORTING_BYTES));
+        let mut out = SparseWriter::new(width, extra.as_ref().map_or(0, Reservation::bytes), job);
+        let (mut picks, mut buffer) = (Picks::default(), SparseBuffer::default());
+        let (mut sizes, mut filled) = (chunk_rows.iter().peekable(), 0);
+        for chunk in chunks {
+            job.check_cancelled()?;
+            pick(chunk, &mut picks)?;
+            let mut moved = vec![None; source.chunks()[chunk].rows];
+            for row in &picks.rows {
+                moved[usize::from(*row)] = Some(filled);
+                filled += 1;
+            }
+            source.scan_sparse(chunk, &columns, &mut buffer, |position, cells| {
+                let kept = cells
+                    .entries
+                    .iter()
+                    .filter_map(|[row, bin]| Some([moved[usize::from(*row)]?, *bin]));
+                out.add(copies[position], cells.fill, kept)
+            })?;
+            if sizes.next_if(|rows| **rows == u32::from(filled)).is_some() {
+                out.end_chunk(writer)?;
+                filled = 0;
+            }
+        }
         Ok(())
     }
 

@@ -103,7 +103,7 @@ impl OrderShape {
         let (header, order) = slot.split_at_mut(self.header());
         let order: &mut [u16] = bytemuck::cast_slice_mut(order);
         for same_column in splits.chunk_by(|a, b| a.0 == b.0) {
-            let bins: &[u8] = cursor.window(same_column[0].0)?.cells(same_column[0].0);
+            let bins = cursor.bins(same_column[0].0)?;
             // Scattered reads wait for memory one by one; a sweep lets them overlap.
             let reads: usize = same_column.iter().map(|(_, _, rows)| rows.len()).sum();
             if (bins.len() / 64..bins.len() / 4).contains(&reads) {

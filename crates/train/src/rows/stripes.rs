@@ -17,6 +17,7 @@ impl<'a> Stripes<'a> {
         width: usize,
     ) -> Self {
         let mut columns: Vec<ColumnId> = columns.into_iter().collect();
+        columns.retain(|column| !reader.columns().is_sparse(*column));
         columns.sort_unstable();
         columns.dedup();
         let stripe = |ids: &[ColumnId]| (ids[ids.len() - 1], reader.select(ids.iter().copied()));
@@ -24,7 +25,7 @@ impl<'a> Stripes<'a> {
     }
 
     pub fn cursor(&self, chunk: usize) -> Cursor<'_> {
-        Cursor { stripes: self, chunk, mapped: None }
+        Cursor { stripes: self, chunk, mapped: None, expanded: Vec::new() }
     }
 }
 
@@ -33,10 +34,21 @@ pub(crate) struct Cursor<'a> {
     stripes: &'a Stripes<'a>,
     chunk: usize,
     mapped: Option<(usize, Window<'a>)>,
+    expanded: Vec<u8>,
 }
 
 impl<'a> Cursor<'a> {
-    /// A window that has `column`.
+    /// The bin of each row. A sparse column is expanded to give them.
+    pub fn bins(&mut self, column: ColumnId) -> Result<&[u8]> {
+        let columns = self.stripes.reader.columns();
+        if !columns.is_sparse(column) {
+            return Ok(self.window(column)?.cells(column));
+        }
+        self.expanded = columns.read(self.chunk, column)?;
+        Ok(&self.expanded)
+    }
+
+    /// A window that has `column`, which is not sparse.
     pub fn window(&mut self, column: ColumnId) -> Result<&Window<'a>> {
         let Stripes { reader, stripes } = self.stripes;
         let index = stripes.partition_point(|(last, _)| *last < column);

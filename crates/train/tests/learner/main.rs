@@ -5,4 +5,5 @@ mod constraints;
 mod determinism;
 mod objectives;
 mod reference;
+mod sparse;
 mod table;

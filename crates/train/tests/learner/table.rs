@@ -51,8 +51,8 @@ pub fn store(header: &str, rows: &[Vec<f64>]) -> Store {
 }
 
 /// Trains on all rows, after `adjust` has had its say.
-pub fn train_with<'a>(
-    store: &'a Store,
+pub fn train_with(
+    store: &Store,
     settings: &str,
     job: &Job,
     adjust: impl FnOnce(Training<'_>) -> Result<Trained>,
