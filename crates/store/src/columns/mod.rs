@@ -113,6 +113,14 @@ impl Columns {
         self.bands.iter().flat_map(|band| &band.files).map(|file| file.bytes()).sum()
     }
 
+    /// The number of entries in the sparse columns.
+    pub fn entries(&self) -> u64 {
+        let of_file = |file: &Arc<ColumnFile>| -> u64 {
+            (0..file.sparse_starts.len() - 1).map(|chunk| file.entries_in(chunk)).sum()
+        };
+        self.bands[0].files.iter().map(of_file).sum()
+    }
+
     /// The chunks, in row order.
     pub fn chunks(&self) -> &[Chunk] {
         &self.chunks

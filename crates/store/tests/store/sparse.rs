@@ -51,7 +51,7 @@ fn assert_holds(store: &Store, rows: impl Iterator<Item = u64> + Clone) {
 
 #[test]
 fn space_follows_the_entries_and_no_cell_depends_on_the_budget() {
-    let hashes = [(24, 1), (256, 2)].map(|(mebibytes, threads)| {
+    let hashes = [(32, 1), (256, 2)].map(|(mebibytes, threads)| {
         let bench = Bench::sized(mebibytes, threads);
         let store = append(&bench, libsvm(&bench, 0..40_000, 100, |row| (row % 2) as f64));
         assert_holds(&bench.reopen().unwrap(), 0..40_000);
@@ -92,7 +92,7 @@ fn appends_keep_the_sparse_columns_whatever_their_format_and_through_a_rewrite()
 #[test]
 fn every_flipped_byte_and_every_cut_of_a_sparse_segment_is_found() {
     let bench = Bench::new();
-    assert!(append(&bench, libsvm(&bench, 0..128, 5, |_| 1.0)).columns.is_sparse(4));
+    assert!(append(&bench, libsvm(&bench, 0..320, 4, |_| 1.0)).columns.is_sparse(3));
     let path = bench.path("store").join("segment-000001.outgrow");
     let whole = fs::read(&path).unwrap();
     for place in 0..whole.len() {

@@ -132,7 +132,7 @@ impl<'a> Run<'a> {
         if !is_sampled {
             self.applied = trees.len();
         }
-        let state = Workspace::new(
+        let mut state = Workspace::new(
             rows.data.chunks().len(),
             rows.scores.length(),
             outputs,
@@ -141,6 +141,7 @@ impl<'a> Run<'a> {
             &mut job.budget().available(),
             job,
         )?;
+        self.learner.grower.copy_entries(rows, &mut state, job)?;
         rows.data.reader.keep(job.budget().available())?;
         Ok(Growing { sample, state })
     }

@@ -1,5 +1,6 @@
 //! Grows one tree, level by level, streaming blocks of features past the rows' gradients.
 
+mod by_row;
 mod draft;
 mod fixed_point;
 mod histogram;
@@ -14,6 +15,7 @@ use std::sync::{Mutex, PoisonError};
 
 use outgrow_runtime::{Job, Reservation, Result, hash};
 
+use by_row::ByRow;
 use draft::Draft;
 pub(crate) use fixed_point::{Scale, Spread, row_noise};
 use histogram::{Block, Pool};
@@ -37,6 +39,7 @@ pub(crate) struct Workspace {
     pub shape: OrderShape,
     /// With sparse columns, a slot for each chunk: each row's node and gradient, in row order.
     marks: Option<Slots<u64>>,
+    by_row: Option<ByRow>,
 }
 
 impl Workspace {
@@ -68,6 +71,7 @@ impl Workspace {
             orders,
             shape,
             marks,
+            by_row: None,
         })
     }
 
@@ -156,19 +160,20 @@ impl TreeInputs<'_> {
         Some(drawn)
     }
 
-    /// The features that this tree may use: blocks of at most `width` dense columns, and the rest.
-    fn columns(&self, searched: &Searched, width: usize) -> (Vec<Block>, SparseColumns) {
-        let drawn = self.draw_features();
-        let is_drawn = |feature: usize| drawn.as_ref().is_none_or(|drawn| drawn[feature]);
-        let (mut dense, mut features) = (searched.dense.clone(), searched.sparse.clone());
-        dense.retain(|feature| self.is_open_to(*feature) && is_drawn(*feature));
-        features.retain(|feature| is_drawn(feature.index));
-        let layout = &self.rows.data.layout;
+    /// The sparse features that this tree may use.
+    fn sparse_columns(&self, searched: &Searched, drawn: Option<&[bool]>) -> SparseColumns {
+        let (mut features, layout) = (searched.sparse.clone(), &self.rows.data.layout);
+        features.retain(|feature| drawn.is_none_or(|drawn| drawn[feature.index]));
         let columns = features.iter().map(|feature| layout.features[feature.index][0]).collect();
-        (self.blocks(dense, width), SparseColumns { features, columns })
+        SparseColumns { features, columns }
     }
 
-    fn blocks(&self, mut usable: Vec<usize>, width: usize) -> Vec<Block> {
+    /// The dense features that this tree may use, in blocks of at most `width` columns.
+    fn blocks(&self, searched: &Searched, drawn: Option<&[bool]>, width: usize) -> Vec<Block> {
+        let mut usable = searched.dense.clone();
+        usable.retain(|feature| {
+            self.is_open_to(*feature) && drawn.is_none_or(|drawn| drawn[*feature])
+        });
         let column = |feature: &usize| self.rows.data.layout.column(*feature, self.copy);
         usable.sort_unstable_by_key(|feature| (column(feature), *feature));
         let mut blocks: Vec<Block> = Vec::new();
@@ -235,8 +240,16 @@ impl Grower {
         !self.sparse_lanes.is_empty()
     }
 
+    /// Gives `state` a copy by row of the sparse entries of `rows`, if there is room for one.
+    pub fn copy_entries(&self, rows: &ScoredRows, state: &mut Workspace, job: &Job) -> Result<()> {
+        state.by_row = ByRow::new(&self.searched.sparse, &rows.data.layout, job)?;
+        Ok(())
+    }
+
     pub fn grow(&mut self, inputs: &TreeInputs<'_>, state: &Workspace, job: &Job) -> Result<Grown> {
-        let (blocks, sparse) = inputs.columns(&self.searched, self.plan.width);
+        let (drawn, mut sparse) = (inputs.draw_features(), None);
+        let (drawn, searched) = (drawn.as_deref(), &self.searched);
+        let blocks = inputs.blocks(searched, drawn, self.plan.width);
         let parents = Parents::new(blocks.len(), self.parent_room, &self.pool);
         let (mut draft, mut families, mut first_node) = (Draft::new(inputs), Vec::new(), 0);
         for depth in 1..=inputs.params.depth {
@@ -253,8 +266,11 @@ impl Grower {
                 job,
             };
             level.search(&self.plan, &mut self.teams)?;
-            if let Some(marks) = &state.marks {
-                level.search_sparse(&sparse, marks, &mut self.sparse_lanes)?;
+            if let Some(by_row) = &state.by_row {
+                level.search_by_row(by_row, drawn)?;
+            } else if let Some(marks) = &state.marks {
+                let sparse = sparse.get_or_insert_with(|| inputs.sparse_columns(searched, drawn));
+                level.search_sparse(sparse, marks, &mut self.sparse_lanes)?;
             }
             let findings = level
                 .findings

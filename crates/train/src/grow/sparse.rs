@@ -283,16 +283,32 @@ impl Level<'_> {
             let (feature, Open { node, total }) = (&features[position], &open[place]);
             let bins =
                 &mut cells[starts[position] as usize + place * feature.bins..][..feature.bins];
-            if std::mem::take(&mut rows[position * open.len() + place]) >= least
-                && feature.interaction_sets & draft.interaction_sets(*node) != 0
-                && self.is_drawn(hash::keyed(self.inputs.key, *node as u64), feature.index)
-            {
-                let unlisted = bins.iter().fold(*total, |rest, bin| rest - *bin);
-                bins[usize::from(feature.fill)] += unlisted;
+            if std::mem::take(&mut rows[position * open.len() + place]) >= least {
                 search.move_to(*total, draft.bounds(*node));
-                search.numeric(feature.index, bins, feature.direction, &mut lane.best[place]);
+                self.offer_sparse(*node, feature, bins, &mut search, &mut lane.best[place]);
             }
             bins.fill(Sums::default());
+        }
+    }
+
+    /// Offers a feature's best split of the node that `search` is at, from the `bins` of its entries.
+    #[inline(always)]
+    pub(super) fn offer_sparse(
+        &self,
+        node: usize,
+        feature: &SparseFeature,
+        bins: &mut [Sums],
+        search: &mut Search,
+        best: &mut Option<Candidate>,
+    ) {
+        let Some(unlisted) = search.screen(bins, best) else { return };
+        if feature.interaction_sets & self.draft.interaction_sets(node) != 0
+            && self.is_drawn(hash::keyed(self.inputs.key, node as u64), feature.index)
+        {
+            let (fill, listed) = (usize::from(feature.fill), bins[usize::from(feature.fill)]);
+            bins[fill] += unlisted;
+            search.numeric(feature.index, bins, feature.direction, best);
+            bins[fill] = listed;
         }
     }
 }

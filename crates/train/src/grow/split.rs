@@ -102,6 +102,8 @@ pub(crate) struct Search {
     rules: Rules,
     total: Sums,
     bounds: Bounds,
+    /// Twice the loss that the node saves as a leaf.
+    unsplit: f64,
     /// The bins in the order in which they join the left side.
     order: [u8; 256],
     /// The gradient, hessian and rows of the left side after each of them.
@@ -111,12 +113,47 @@ pub(crate) struct Search {
 
 impl Search {
     pub fn new(rules: Rules, total: Sums, bounds: Bounds) -> Self {
-        Self { rules, total, bounds, order: [0; 256], running: [[0.0; 256]; 3], gains: [0.0; 256] }
+        let [gradient, hessian, _] = rules.real(total);
+        let unsplit = rules.leaf(gradient, hessian, bounds).1;
+        Self {
+            rules,
+            total,
+            bounds,
+            unsplit,
+            order: [0; 256],
+            running: [[0.0; 256]; 3],
+            gains: [0.0; 256],
+        }
     }
 
     /// Goes on to another node of the same tree.
     pub fn move_to(&mut self, total: Sums, bounds: Bounds) {
+        let [gradient, hessian, _] = self.rules.real(total);
         (self.total, self.bounds) = (total, bounds);
+        self.unsplit = self.rules.leaf(gradient, hessian, bounds).1;
+    }
+
+    /// The sums of the node's rows that are not `listed`, unless no split that keeps those rows
+    /// together can rival `best`. This is far cheaper than a search.
+    #[inline]
+    pub fn screen(&self, listed: &[Sums], best: &Option<Candidate>) -> Option<Sums> {
+        let (mut sum, mut rising) = (Sums::default(), 0);
+        for bin in listed {
+            sum += *bin;
+            rising += bin.gradient.max(0);
+        }
+        // The other side is some of the listed bins, so its gradient is at most this large.
+        let (rules, rest) = (&self.rules, self.total - sum);
+        let most = rising.max(rising - sum.gradient) as f64 * rules.per_gradient;
+        let most_of_rest = most + (self.total.gradient as f64 * rules.per_gradient).abs();
+        let lightest = rules.min_hessian.max(0.5 * rules.per_hessian);
+        let hessian_of_rest = rest.hessian as f64 * rules.per_hessian;
+        // Neither bounds nor the L1 penalty can raise what a leaf saves.
+        let saved = most * most / (lightest + rules.l2)
+            + most_of_rest * most_of_rest / (hessian_of_rest.max(lightest) + rules.l2);
+        let needed = best.as_ref().map_or(rules.min_gain, |best| best.gain);
+        let is_hopeless = saved - self.unsplit + 1e-6 * (saved + self.unsplit.abs()) < needed;
+        (sum.rows as f64 >= rules.min_rows && !is_hopeless).then_some(rest)
     }
 
     /// Offers the best threshold. `direction` is the feature's monotone constraint.
@@ -217,7 +254,7 @@ impl Search {
         best: &Option<Candidate>,
     ) -> Option<(usize, f64)> {
         let (start, total, bounds) = (rules.real(start), rules.real(self.total), self.bounds);
-        let unsplit = self.rules.leaf(total[0], total[1], bounds).1;
+        let unsplit = self.unsplit;
         let ([gradients, hessians, rows], gains) = (&self.running, &mut self.gains[..count]);
         let highest = vectorised(
             #[inline(always)]

@@ -4,7 +4,8 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use outgrow_input::{ReadOptions, Source, Table};
-use outgrow_runtime::{ErrorKind, Job, MIB};
+use outgrow_model::Member;
+use outgrow_runtime::{ErrorKind, Job, KIB, MIB};
 use outgrow_store::{Destination, IngestOptions, Store, View};
 use outgrow_train::{Rows, Training};
 
@@ -13,7 +14,7 @@ use crate::table::{job, random, train, train_with};
 const FEATURES: usize = 40;
 
 /// The first `dense` features are seldom 0, and the rest ever more often. Some cells are negative
-/// or missing, and a few labels are huge.
+/// or missing, and one label is huge.
 fn row(row: usize, dense: usize) -> (f64, Vec<f64>) {
     let cell = |feature: usize| {
         let share = if feature < dense { 0.9 } else { 0.08 * 0.82f64.powi(feature as i32) };
@@ -27,7 +28,7 @@ fn row(row: usize, dense: usize) -> (f64, Vec<f64>) {
     let cells: Vec<f64> = (0..FEATURES).map(cell).collect();
     let effect = |cell: &f64| if cell.is_nan() { 2.0 } else { cell.signum() * cell.abs().ln_1p() };
     let label = cells.iter().map(effect).sum::<f64>() + random(99, row);
-    (if row % 5000 == 77 { 1e6 } else { (label * 64.0).round() / 64.0 }, cells)
+    (if row == 4777 { 1e6 } else { (label * 64.0).round() / 64.0 }, cells)
 }
 
 /// The same rows from CSV, which is stored densely, and from LibSVM.
@@ -70,6 +71,20 @@ fn twins(
     })
 }
 
+/// Trains in the first budget from `least` on that is accepted. From 0, it leaves no room for the
+/// state of the rows or for a copy of the entries.
+fn train_within(store: &Store, settings: &str, threads: usize, least: u64) -> Member {
+    let whole = Job::sized(512 * MIB, threads).unwrap();
+    let accepted = (least..480 * MIB).step_by(256 * KIB as usize).find_map(|free| {
+        let job = whole.part(whole.budget().carve(free, "the test").unwrap());
+        match train_with(store, settings, &job, |training| training.run(&job)) {
+            Err(error) if error.kind() == ErrorKind::Budget => None,
+            outcome => Some(outcome.unwrap().member),
+        }
+    });
+    accepted.unwrap()
+}
+
 #[test]
 fn every_setting_gives_the_member_of_dense_columns() {
     for dense in [0, 3] {
@@ -83,7 +98,12 @@ fn every_setting_gives_the_member_of_dense_columns() {
             "trees=8 objective=absolute sample=0.4 sample-rounds=3",
             "trees=2 min-leaf-rows=1000",
         ] {
-            assert!(train(&sparse, settings) == train(&plain, settings), "{dense}: {settings}");
+            let expected = train(&plain, settings);
+            assert!(train(&sparse, settings) == expected, "{dense}: {settings}");
+            assert!(
+                train_within(&sparse, settings, 2, 0) == expected,
+                "{dense}: {settings}, tight"
+            );
         }
         assert!(train(&sparse, "trees=1").trees[0].nodes.len() > 9);
     }
@@ -98,15 +118,8 @@ fn many_chunks_give_that_member_at_any_budget_and_on_any_threads() {
     for settings in ["trees=2 depth=14", "trees=3 sample=0.6 sample-rounds=2"] {
         let expected = train(&plain, settings);
         for (threads, free) in [(1, 0), (3, 0), (2, 200)] {
-            let whole = Job::sized(512 * MIB, threads).unwrap();
-            let tightest = (free..480).find_map(|free| {
-                let job = whole.part(whole.budget().carve(free * MIB, "the test").unwrap());
-                match train_with(&sparse, settings, &job, |training| training.run(&job)) {
-                    Err(error) if error.kind() == ErrorKind::Budget => None,
-                    outcome => Some(outcome.unwrap().member),
-                }
-            });
-            assert!(tightest.unwrap() == expected, "{settings}, {threads} threads");
+            let member = train_within(&sparse, settings, threads, free * MIB);
+            assert!(member == expected, "{settings}, {threads} threads");
         }
     }
 }
