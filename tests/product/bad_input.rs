@@ -109,3 +109,36 @@ fn a_late_fault_leaves_the_old_output_whole() {
     sandbox.fails("predict y.model late.csv --out out.csv", 1, &["line 30002", "oops", "\"x\""]);
     assert_eq!(sandbox.read("out.csv"), "old");
 }
+
+#[test]
+fn a_flag_that_would_do_nothing_is_refused_or_named() {
+    let sandbox = Sandbox::with_models();
+    sandbox.fails("combine y.model y.model --metrics mae --out model", 2, &["--fit"]);
+    sandbox.fails("evaluate y.model test.csv --permute-rows 9", 2, &["--permute"]);
+    sandbox.fails("report y.model --label y --out page.html", 2, &["DATA"]);
+    sandbox.fails("train train.csv --label y --out -", 2, &["standard output"]);
+    let warnings = |line: &str| sandbox.json(line)["usage"]["warnings"].to_string();
+    let train = format!("{TRAIN} train.csv --quantile 0.9");
+    assert!(warnings(&train).contains("--objective quantile"));
+    assert_eq!(warnings(&format!("{train} --objective quantile")), "[]");
+    assert_eq!(warnings("combine y.model y.model --combine median --out pair"), "[]");
+    assert!(warnings("combine pair y.model --out model").contains("combined by median"));
+    sandbox.ok(&format!("{TRAIN} train.csv --weight z"));
+    assert!(warnings("combine model y.model --out pair").contains("--weight"));
+}
+
+#[test]
+fn a_file_that_makes_a_decoder_panic_gets_only_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox.write_dense("whole.arrow", 0..4);
+    let whole = std::fs::read(sandbox.path("whole.arrow")).unwrap();
+    let error = (0..whole.len()).step_by(4).find_map(|place| {
+        let mut damaged = whole.clone();
+        damaged[place] ^= 0x41;
+        std::fs::write(sandbox.path("damaged.arrow"), damaged).unwrap();
+        let (_, _, error) = sandbox.run("inspect damaged.arrow");
+        assert!(!error.contains("panicked"), "byte {place}: {error}");
+        error.contains("it is damaged (").then_some(error)
+    });
+    assert!(error.expect("some damage makes it panic").starts_with("error: cannot read"));
+}

@@ -6,7 +6,7 @@ use outgrow::arrow_array::{ArrayRef, Float64Array, RecordBatch};
 use outgrow::ndarray::Array2;
 use outgrow::{Data, Evaluator, Job, Loss, Matrix, Metric, Trainer};
 
-use crate::sandbox::noise;
+use crate::sandbox::{Sandbox, noise};
 
 const ROWS: usize = 600;
 
@@ -24,6 +24,28 @@ fn labels() -> ArrayRef {
 
 fn data(job: &Job) -> Data {
     Matrix::array(cells()).column("y", labels()).into_data(job).unwrap()
+}
+
+#[test]
+fn null_and_nan_are_missing_as_an_empty_cell_is() {
+    let (sandbox, job) = (Sandbox::new(), Job::builder().build().unwrap());
+    sandbox.write("gaps.csv", &format!("x,y\n{}", ",9.5\n0,0.5\n1,1.5\n".repeat(50)));
+    let batch = |missing| {
+        let x: Float64Array = [missing, Some(0.0), Some(1.0)].repeat(50).into();
+        let y = floats([9.5, 0.5, 1.5].repeat(50).into_iter());
+        RecordBatch::try_from_iter([("x", Arc::new(x) as ArrayRef), ("y", y)]).unwrap()
+    };
+    sandbox.write_batch("gaps.parquet", &batch(None));
+    let files = ["gaps.csv", "gaps.parquet"].map(|name| Data::path(sandbox.path(name)));
+    let batches =
+        [None, Some(f64::NAN)].map(|x| Data::iterator([Ok::<_, outgrow::Error>(batch(x))]));
+    for data in files.into_iter().chain(batches) {
+        let model = Trainer::new("y").train(data, &job).unwrap().model;
+        for (x, expected) in [(f64::NAN, 9.5), (0.0, 0.5)] {
+            let found = model.predict_row(&[("x", x.into())]).unwrap().value();
+            assert!((found - expected).abs() < 0.01, "{x}: {found}");
+        }
+    }
 }
 
 #[test]

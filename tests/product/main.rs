@@ -1,6 +1,8 @@
 //! The command and the library, used from outside as their users do.
 
 mod bad_input;
+#[cfg(target_os = "linux")]
+mod budget;
 mod commands;
 mod determinism;
 mod ensembles;

@@ -86,9 +86,13 @@ impl Sandbox {
             let values = rows.clone().map(|row| cell(row, stream));
             (name, Arc::new(Float32Array::from_iter_values(values)) as ArrayRef)
         });
+        self.write_batch(name, &RecordBatch::try_from_iter(columns).unwrap());
+    }
+
+    pub fn write_batch(&self, name: &str, batch: &RecordBatch) {
         let job = Job::sized(64 * MIB, 1).unwrap();
         let mut writer = Writer::create(Some(&self.path(name)), &job).unwrap();
-        writer.write(&RecordBatch::try_from_iter(columns).unwrap()).unwrap();
+        writer.write(batch).unwrap();
         writer.finish().unwrap();
     }
 

@@ -1,10 +1,11 @@
 //! Progress and messages, on standard error: bars on a terminal, and plain lines elsewhere.
 
+use std::fmt;
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressState, ProgressStyle};
 
 use super::process;
 use super::text::{duration, printable};
@@ -12,7 +13,7 @@ use crate::Event;
 
 /// The time between plain lines of progress.
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
-const BAR: &str = "{prefix:>9} [{bar:28}] {percent:>3}%  {elapsed}, {eta} left  {wide_msg}";
+const BAR: &str = "{prefix:>9} [{bar:28}] {percent:>3}%  {elapsed}{left}  {wide_msg}";
 const SPINNER: &str = "{prefix:>9} {spinner} {elapsed}  {wide_msg}";
 
 /// Writes a line to standard error, if that is still open.
@@ -82,7 +83,14 @@ impl Console {
 
 fn new_bar(phase: &str, total: u64) -> ProgressBar {
     let style = ProgressStyle::with_template(if total > 0 { BAR } else { SPINNER });
-    let style = style.expect("the templates are valid").progress_chars("=> ");
+    // There is no pace to judge by before the first step.
+    let left = |state: &ProgressState, out: &mut dyn fmt::Write| {
+        if state.pos() > 0 {
+            let _ = write!(out, ", {:#} left", HumanDuration(state.eta()));
+        }
+    };
+    let style =
+        style.expect("the templates are valid").progress_chars("=> ").with_key("left", left);
     let bar = ProgressBar::new(total).with_style(style).with_prefix(phase.to_owned());
     bar.enable_steady_tick(Duration::from_millis(200));
     bar

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 use outgrow_input::ReadOptions;
 
@@ -53,7 +54,11 @@ pub(super) fn switch(name: &'static str, help: &'static str) -> Arg {
 }
 
 pub(super) fn out(value_name: &str, help: &str) -> Arg {
-    path("out", value_name, help).short('o').required(true)
+    let named = PathBufValueParser::new().try_map(|path| match path.as_os_str() == "-" {
+        true => Err("only predict writes to standard output; name a file"),
+        false => Ok(path),
+    });
+    value("out", value_name, help).value_parser(named).short('o').required(true)
 }
 
 pub(super) fn operand(name: &'static str, help: &'static str) -> Arg {

@@ -52,6 +52,7 @@ pub fn run_command_line(arguments: impl IntoIterator<Item = impl Into<OsString>>
     let (name, matches) = matches.subcommand().expect("a command is required");
     let index = command.get_subcommands().position(|known| known.get_name() == name);
     let (_, run) = COMMANDS[index.expect("clap found it among these")];
+    process::hide_handled_panics();
     let Err(error) = run(matches) else { return 0 };
     match (error.kind(), process::signal_received()) {
         (ErrorKind::Cancelled, Some(signal)) => {

@@ -1,8 +1,8 @@
-//! What a command may do and a library may not: handle signals and tune the allocator.
+//! What a command may do and a library may not: handle signals and panics, and tune the allocator.
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
-use std::thread;
 use std::time::Duration;
+use std::{panic, thread};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -44,6 +44,16 @@ pub(super) fn cancel_on_signal(cancel: Cancel, prints_rows: bool) {
         }
     };
     let _ = thread::Builder::new().name("signals".into()).spawn(watch);
+}
+
+/// A decoder's panic on a damaged file ends as an ordinary error, so Rust's report is left out.
+pub(super) fn hide_handled_panics() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if !outgrow_input::is_decoding() {
+            report(panic);
+        }
+    }));
 }
 
 /// Keeps the freed memory that glibc holds on to small beside the budget. Left alone, it raises

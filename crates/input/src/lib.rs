@@ -53,6 +53,7 @@ pub use outgrow_schema::Kind;
 pub use scan::ScanSummary;
 pub use sources::{Deferred, Source};
 pub use table::{ColumnInfo, Table, Wanted};
+pub use typed::is_decoding;
 pub use writer::Writer;
 
 /// The most rows in a [`Batch`].

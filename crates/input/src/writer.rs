@@ -22,6 +22,8 @@ use crate::Format;
 const PIECE_BYTES: usize = 512 << 10;
 /// A Parquet row group ends when it takes this much memory.
 const ROW_GROUP_BYTES: usize = 4 << 20;
+/// What a Parquet footer takes in memory for one column of one row group.
+const FOOTER_ENTRY_BYTES: u64 = 1024;
 
 /// Writes batches to standard output, or to a file that appears only when it is complete.
 pub struct Writer {
@@ -31,7 +33,7 @@ pub struct Writer {
     schema: Option<SchemaRef>,
     path: PathBuf,
     job: Job,
-    _held: Reservation,
+    memory: Reservation,
 }
 
 enum State {
@@ -43,27 +45,40 @@ enum State {
 }
 
 impl Writer {
-    /// The memory that a writer reserves.
+    /// The memory that a writer reserves, besides a Parquet footer.
     pub const MEMORY: u64 = 8 * MIB;
+    /// What a footer is called when the budget is too small for it.
+    pub const FOOTER: &str = "this output as Parquet (.arrow and .csv take less)";
+
+    /// About how large the footer of `path` grows for this many numbers. It stays in memory until
+    /// the file is finished, with an entry for each column of each row group.
+    pub fn footer_bytes(path: &Path, columns: usize, rows: u64) -> u64 {
+        let columns = if format_of(path) == Some(Format::Parquet) { columns as u64 } else { 0 };
+        let groups = rows.saturating_mul(columns) / (ROW_GROUP_BYTES as u64 / 8);
+        groups.saturating_mul(columns * FOOTER_ENTRY_BYTES).min(1 << 59)
+    }
+
+    /// Holds at least `bytes` for the footer. It also happens by itself as the footer grows.
+    pub fn reserve_footer(&mut self, bytes: u64) -> Result<()> {
+        self.memory.resize(self.memory.bytes().max(Self::MEMORY + bytes), Self::FOOTER)
+    }
 
     /// Starts CSV on standard output, or a file in the format that `path` ends in.
     pub fn create(path: Option<&Path>, job: &Job) -> Result<Self> {
-        let _held = job.budget().reserve(Self::MEMORY, "writing the output")?;
+        let memory = job.budget().reserve(Self::MEMORY, "writing the output")?;
         let (state, format, path) = match path.filter(|path| *path != Path::new("-")) {
             None => (State::Stdout, Format::Csv, Path::new("standard output")),
             Some(path) => {
-                let format = path.extension().and_then(|end| Format::named(end.to_str()?));
-                let format =
-                    format.filter(|format| *format != Format::LibSvm).ok_or_else(|| {
-                        let path = path.display();
-                        Error::usage(format!(
-                            "{path} must end in .csv, .tsv, .parquet, .jsonl or .arrow"
-                        ))
-                    })?;
+                let format = format_of(path).ok_or_else(|| {
+                    let path = path.display();
+                    Error::usage(format!(
+                        "{path} must end in .csv, .tsv, .parquet, .jsonl or .arrow"
+                    ))
+                })?;
                 (State::Plain(AtomicFile::create(path)?), format, path)
             }
         };
-        Ok(Self { state, format, schema: None, path: path.to_owned(), job: job.clone(), _held })
+        Ok(Self { state, format, schema: None, path: path.to_owned(), job: job.clone(), memory })
     }
 
     /// Adds rows. The first batch fixes the columns, and may be empty.
@@ -153,8 +168,12 @@ impl Writer {
         match &mut self.state {
             State::Parquet(writer) => {
                 failed(writer.write(&piece), &self.path)?;
-                let is_full = writer.in_progress_size() >= ROW_GROUP_BYTES;
-                if is_full { failed(writer.flush(), &self.path) } else { Ok(()) }
+                if writer.in_progress_size() >= ROW_GROUP_BYTES {
+                    failed(writer.flush(), &self.path)?;
+                }
+                // The first mebibyte fits in the writer's own memory.
+                let entries = writer.flushed_row_groups().len() * piece.num_columns();
+                self.reserve_footer((entries as u64 * FOOTER_ENTRY_BYTES).saturating_sub(MIB))
             }
             State::Arrow(writer) => failed(writer.write(&piece), &self.path),
             _ => Err(Error::usage("the output has already failed")),
@@ -194,6 +213,10 @@ impl Writer {
             _ => closed_or_failed(io::stdout().write_all(text), &self.path),
         }
     }
+}
+
+fn format_of(path: &Path) -> Option<Format> {
+    Format::named(path.extension()?.to_str()?).filter(|format| *format != Format::LibSvm)
 }
 
 fn closed_or_failed(outcome: io::Result<()>, path: &Path) -> Result<()> {

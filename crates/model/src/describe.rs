@@ -84,8 +84,7 @@ impl Model {
                 "is false".to_owned()
             }
             (Rule::AtMost(limit), Some(Kind::Time)) => format!("<= {limit} s since 1970"),
-            // A table's values, and many columns', are singles, which have shorter digits.
-            (Rule::AtMost(limit), _) if f64::from(*limit as f32) == *limit => {
+            (Rule::AtMost(limit), _) if stands_for_a_single(*limit) => {
                 format!("<= {:?}", *limit as f32)
             }
             (Rule::AtMost(limit), _) => format!("<= {limit:?}"),
@@ -102,4 +101,10 @@ impl Model {
         let name = self.feature_name(member, split.feature).replace(char::is_control, " ");
         format!("{name} {test}{}", if split.missing_left { " or missing" } else { "" })
     }
+}
+
+/// Most thresholds are a single, or the highest double that rounds to one. The single has shorter
+/// digits.
+fn stands_for_a_single(limit: f64) -> bool {
+    f64::from(limit as f32) == limit || (limit as f32) < limit.next_up() as f32
 }

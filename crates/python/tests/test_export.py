@@ -125,3 +125,13 @@ def test_an_ensemble_that_is_no_sum_of_trees_is_refused(rows: Sample, tmp_path: 
     with pytest.raises(ValueError, match="combined by median"):
         model.export(tmp_path / "exported", "onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_xgboost_agrees_on_decimals_midway_between_the_training_values(
+    encode: Encode, tmp_path: Path
+) -> None:
+    frame, path = pd.DataFrame({"x": np.arange(200) / 100}), tmp_path / "exported.json"
+    seen = frame.x.to_numpy()[::2].repeat(10)
+    model = outgrow.train({"x": seen}, seen + 1, trees=20, depth=8)
+    found = run("xgboost", path, encode(frame, model.export(path, "xgboost")))
+    assert_allclose(found, model.predict(frame), rtol=1e-5)

@@ -187,15 +187,24 @@ impl Tally {
     }
 }
 
-/// A finite `cut` with `low <= cut < high`, near the middle. It is an `f32` if one fits, so that
-/// formats with `f32` thresholds hold it exactly.
+/// A finite `cut` with `low <= cut < high`, near the middle. Where it can, it divides values as it
+/// would after rounding them to `f32`, so that formats with `f32` inputs agree with it.
 fn cut_between(low: f64, high: f64) -> Option<f64> {
     let finite = |value: f64| if value.is_finite() { value } else { value.signum() * 1e38 };
     let middle = finite(low).midpoint(finite(high));
     let near = middle as f32;
-    let narrow = [near, near.next_down(), near.next_up(), f32::MAX, f32::MIN].map(f64::from);
-    let mut candidates = narrow.into_iter().chain([middle, low, high.next_down()]);
+    // A round middle such as 2.5 stays as it is, which keeps models short and readable.
+    let round = (f64::from(near) == middle && (high as f32) > near).then_some(middle);
+    let narrow = [near, near.next_down(), near.next_up()].map(highest_that_rounds_to);
+    let others = [f32::MAX.into(), f32::MIN.into(), middle, low, high.next_down()];
+    let mut candidates = round.into_iter().chain(narrow).chain(others);
     candidates.find(|cut| cut.is_finite() && low <= *cut && *cut < high).map(|cut| cut + 0.0)
+}
+
+/// Not finite at the ends of the range of `f32`.
+fn highest_that_rounds_to(single: f32) -> f64 {
+    let between = f64::from(single).midpoint(single.next_up().into());
+    if between as f32 == single || !between.is_finite() { between } else { between.next_down() }
 }
 
 #[cfg(test)]
@@ -223,8 +232,15 @@ mod tests {
     }
 
     #[test]
-    fn a_cut_is_an_f32_if_one_fits() {
-        assert_eq!(choose_cuts(&[0.1, 0.2], 2), [f64::from(0.15f32)]);
+    fn a_cut_divides_values_alike_before_and_after_rounding_to_f32() {
+        for hundredths in -2000..2000 {
+            let [low, middle, high] = [-1, 0, 1].map(|step| f64::from(hundredths + step) / 100.0);
+            let cut = choose_cuts(&[low, high], 2)[0];
+            assert!(low <= cut && cut < high && (cut - middle).abs() < 1e-5, "{middle}: {cut}");
+            assert_eq!(middle <= cut, middle as f32 <= cut as f32, "{middle}: {cut}");
+        }
+        let (low, high) = (f64::from(1.0f32.next_down()), 1.0f64.next_up());
+        assert!((choose_cuts(&[low, high], 2)[0] as f32) < high as f32);
         let seconds = [1_700_000_001.0, 1_700_000_002.0];
         assert_eq!(choose_cuts(&seconds, 2), [1_700_000_001.5]);
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use outgrow_input::{Batch, Kind, MAX_BATCH_ROWS, Table, Writer};
 use outgrow_model::{Explainer, ExplainerWorkspace, Workspace};
-use outgrow_runtime::{MIB, Reservation};
+use outgrow_runtime::MIB;
 
 use super::blocks::{Blocks, Coded, PerThread, whole_blocks};
 use super::results::{Results, Scores};
@@ -73,17 +73,14 @@ impl Predictor {
     pub fn write(&self, data: Data, out: impl AsRef<Path>, job: &Job) -> Result<u64> {
         let (out, table) = (out.as_ref(), data.open(job)?);
         output::protect(output::files_of(&table).iter().chain(&self.model.origin), out)?;
-        let mut footer = Footer::new(out, Results::new(self)?.columns(), job)?;
-        let rows = table.rows().unwrap_or(0);
-        let purpose = if footer.bytes(rows) > MIB { Footer::PURPOSE } else { "prediction" };
-        let run = Run::new(self, &table, (Writer::MEMORY + footer.bytes(rows), purpose), job)?;
-        footer.hold(rows)?;
-        let (mut writer, mut written) = (Writer::create(Some(out), &job.inner)?, 0);
-        let rows = run.feed(&table, &mut |batch| {
-            written += batch.num_rows() as u64;
-            footer.hold(written)?;
-            writer.write(&batch)
-        })?;
+        let (columns, rows) = (Results::new(self)?.columns(), table.rows().unwrap_or(0));
+        let footer = Writer::footer_bytes(out, columns, rows);
+        let purpose = if footer > MIB { Writer::FOOTER } else { "prediction" };
+        let run = Run::new(self, &table, (Writer::MEMORY + footer, purpose), job)?;
+        let mut writer = Writer::create(Some(out), &job.inner)?;
+        // Now, since the scan takes what is left.
+        writer.reserve_footer(footer)?;
+        let rows = run.feed(&table, &mut |batch| writer.write(&batch))?;
         writer.finish()?;
         Ok(rows)
     }
@@ -98,40 +95,6 @@ impl Predictor {
     ) -> Result<u64> {
         let table = data.open(job)?;
         Run::new(self, &table, (0, "prediction"), job)?.feed(&table, &mut sink)
-    }
-}
-
-/// The account of a Parquet file's footer, which stays in memory until the file is finished. It
-/// has an entry for each column of each row group, so it is large when there are many columns.
-struct Footer {
-    columns: u64,
-    memory: Reservation,
-}
-
-impl Footer {
-    const PURPOSE: &str = "this output as Parquet (.arrow and .csv take less)";
-    const ENTRY_BYTES: u64 = 1024;
-    const CELLS_PER_ROW_GROUP: u64 = 4 * MIB / 8;
-
-    fn new(out: &Path, columns: usize, job: &Job) -> Result<Self> {
-        let ends_in = |name| out.extension().is_some_and(|end| end.eq_ignore_ascii_case(name));
-        let is_parquet = ["parquet", "parq", "pq"].into_iter().any(ends_in);
-        let memory = job.inner.budget().reserve(0, Self::PURPOSE)?;
-        Ok(Self { columns: if is_parquet { columns as u64 } else { 0 }, memory })
-    }
-
-    fn bytes(&self, rows: u64) -> u64 {
-        let groups = rows.saturating_mul(self.columns) / Self::CELLS_PER_ROW_GROUP;
-        groups.saturating_mul(self.columns * Self::ENTRY_BYTES).min(1 << 59)
-    }
-
-    /// Holds enough for `rows` rows in all.
-    fn hold(&mut self, rows: u64) -> Result<()> {
-        let bytes = self.bytes(rows);
-        if bytes > self.memory.bytes() {
-            self.memory.resize(bytes, Self::PURPOSE)?;
-        }
-        Ok(())
     }
 }
 

@@ -211,6 +211,27 @@ impl Trainer {
 }
 
 impl Opened {
+    /// Names each setting that was changed, but needs another one to have any effect.
+    pub fn warn_of_idle_settings(&self, job: &Job) {
+        let (given, defaults) = (self.params.settings(), Params::default().settings());
+        let is_changed = |name: &str| given.get(name) != defaults.get(name);
+        let serves = |objective: &str, metric: &str| {
+            let metrics = &self.params.metrics;
+            given["objective"] == objective || metrics.contains(metric) || metrics == "all"
+        };
+        for (name, is_used, need) in [
+            ("quantile", serves("quantile", "pinball"), "--objective quantile"),
+            ("huber-delta", serves("huber", "huber"), "--objective huber"),
+            ("tweedie-power", serves("tweedie", "tweedie"), "--objective tweedie"),
+            ("sample-rounds", is_changed("sample"), "--sample"),
+            ("combine", is_changed("members"), "--members"),
+        ] {
+            if is_changed(name) && !is_used {
+                job.inner.warn(&format!("--{name} does not change the trees without {need}"));
+            }
+        }
+    }
+
     /// Gives early stopping rows to stop by, if it has none.
     pub fn hold_out_for_early_stop(&mut self, job: &Job) {
         let params = &mut self.params;

@@ -79,6 +79,7 @@ impl Trainer {
 
     fn run(&self, mut opened: Opened, progress: Option<&Progress>, job: &Job) -> Result<Trained> {
         opened.hold_out_for_early_stop(job);
+        opened.warn_of_idle_settings(job);
         let prepared = self.prepare(opened, progress, job)?;
         let (Prepared { params, store, .. }, task) = (&prepared, &self.task(&prepared, job)?);
         let (view, valid_view) = prepared.views(job)?;

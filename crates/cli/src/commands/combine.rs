@@ -22,10 +22,10 @@ pub fn command() -> Command {
                 .value_parser(["scores", "probabilities", "median", "vote"])
                 .default_value("scores"),
             flags::path("fit", "DATA", "Fit the members' weights on these rows").num_args(1..),
-            flags::list("metrics", "The metric that --fit improves [default: the objective's]"),
+            flags::list("metrics", "The metric that --fit improves [default: the objective's]")
+                .requires("fit"),
         ])
-        .args(column_flags())
-        .args(flags::reading())
+        .args(column_flags().into_iter().chain(flags::reading()).map(|flag| flag.requires("fit")))
 }
 
 pub fn run(matches: &ArgMatches) -> Result<()> {
@@ -34,16 +34,29 @@ pub fn run(matches: &ArgMatches) -> Result<()> {
     output::protect(paths.iter().chain(&paths_of(matches, "fit")), out)?;
     output::probe(out)?;
     let (mut models, mut memory) = (Vec::new(), job.inner.budget().reserve(0, "the models")?);
+    let method = matches.get_one::<String>("combine").expect("it has a default");
     for path in paths {
         let model = job.load_model(path)?;
+        let former = model.inner.combiner.name();
+        if model.members() > 1 && former != method {
+            job.inner.warn(&format!(
+                "the members of {} were combined by {former}, and are now combined by {method}",
+                path.display()
+            ));
+        }
         // Its dictionaries are merged into new ones.
         let bytes = model.inner.heap_bytes() + model.inner.schema.heap_bytes();
         job.require("the models", |_| bytes)?;
         memory.resize(memory.bytes() + bytes, "the models")?;
         models.push(model);
     }
-    let method = matches.get_one::<String>("combine").expect("it has a default");
+    let had_weights = models.iter().any(|model| model.inner.schema.weight.is_some());
     let mut model = Model::combine(models, method)?;
+    if had_weights && model.inner.schema.weight.is_none() {
+        job.inner.warn(
+            "the models differ in their --weight, so rows count equally unless it is given again",
+        );
+    }
     drop(memory);
     if let Some(data) = session.optional_data("fit")? {
         model = evaluator_of(&session, &model).fit_weights(data, job)?;

@@ -28,7 +28,8 @@ pub fn command() -> Command {
             flags::switch("permute", "Report instead how much shuffling each feature hurts"),
             flags::value("permute-rows", "N", "About how many rows to sample for --permute")
                 .value_parser(value_parser!(u64).range(2..))
-                .default_value("20000"),
+                .default_value("20000")
+                .requires("permute"),
         ])
         .args(column_flags())
         .args(flags::reading())

@@ -171,7 +171,7 @@ fn describe_column(column: &ColumnSummary) -> Vec<String> {
         ..0.05 => "<0.1%".to_owned(),
         percent => format!("{percent:.1}%"),
     };
-    let distinct = column.cardinality.map(|count| count.to_string()).unwrap_or_default();
+    let distinct = column.cardinality.map_or("many".to_owned(), |count| count.to_string());
     row![column.name, column.role, column.kind, missing, distinct, lowest, highest]
 }
 

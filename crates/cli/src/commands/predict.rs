@@ -21,7 +21,7 @@ pub fn command() -> Command {
         .args([
             flags::model(),
             flags::data(),
-            flags::out("FILE", out).required(false).default_value("-"),
+            flags::path("out", "FILE", out).short('o').default_value("-"),
             flags::list("keep", "Input columns to copy to the output"),
             flags::switch("explain", "Add each feature's SHAP value"),
             flags::switch("spread", "Add the standard deviation of an ensemble's members"),

@@ -16,8 +16,7 @@ pub fn command() -> Command {
             flags::data().required(false).help("Labelled rows, to show the fit and the effects"),
             flags::out("FILE", "The page to write"),
         ])
-        .args(column_flags())
-        .args(flags::reading())
+        .args(column_flags().into_iter().chain(flags::reading()).map(|flag| flag.requires("DATA")))
 }
 
 pub fn run(matches: &ArgMatches) -> Result<()> {

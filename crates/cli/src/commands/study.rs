@@ -7,7 +7,7 @@ use clap::{ArgAction, ArgMatches, Command, value_parser};
 use crate::cli::flags;
 use crate::cli::session::Session;
 use crate::cli::text::ending_in_newline;
-use crate::{CrossValidator, Error, LearningCurve, Result};
+use crate::{CrossValidator, LearningCurve, Result};
 
 const CV_EXAMPLES: &str = "\
 cv train.csv --label y --folds 5
@@ -43,9 +43,6 @@ pub fn cv(matches: &ArgMatches) -> Result<()> {
         validator = validator.trials(*trials);
     }
     if let Some(out) = matches.get_one::<PathBuf>("out") {
-        if out.as_os_str() == "-" {
-            return Err(Error::usage("--out must be a file, since the metrics are printed"));
-        }
         validator = validator.predictions(out);
     }
     let found = validator.run(session.data("DATA")?, &session.job)?;

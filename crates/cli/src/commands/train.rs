@@ -73,7 +73,8 @@ pub fn run(matches: &ArgMatches) -> Result<()> {
 
 /// The end of the message that an interrupted command leaves.
 pub fn how_to_resume(command: &str, matches: &ArgMatches) -> String {
-    let folder = (command == "train").then(|| progress_folder(path_of(matches, "out")));
+    let out = (command == "train").then(|| path_of(matches, "out"));
+    let folder = out.filter(|out| out.file_name().is_some()).map(|out| progress_folder(out));
     folder.filter(|folder| folder.exists()).map_or_else(String::new, |folder| {
         format!("; the progress is in {}, so add --resume to continue", folder.display())
     })

@@ -8,14 +8,27 @@ pub(crate) mod parquet;
 mod row_group;
 pub(crate) mod stream;
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use outgrow_runtime::{Error, Result};
 
+thread_local! {
+    static DECODING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is in a decoder, whose panic becomes an error and so need not be printed.
+pub fn is_decoding() -> bool {
+    DECODING.get()
+}
+
 /// Runs a library's decoder, which may fail or panic on a damaged file.
 fn decode<T, E: Display>(name: &str, work: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(work)) {
+    let was_decoding = DECODING.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    DECODING.set(was_decoding);
+    match outcome {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(cause)) => Err(unreadable(name, cause)),
         Err(panic) => {
