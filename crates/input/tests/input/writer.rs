@@ -44,3 +44,17 @@ fn output_that_cannot_be_written_faithfully_is_refused() {
     let fraction = batch([("id", array(Float64Array::from(vec![1.5])))]);
     assert_refused(writer.write(&fraction), &["\"id\" is Int64", "write CSV instead"]);
 }
+
+#[test]
+fn a_parquet_footer_is_reserved_as_it_grows() {
+    let (folder, job) = (Folder::new(), job());
+    let column = |column: u32| {
+        let values = (0..600).map(|row| f64::from(row + column).sqrt());
+        (format!("c{column}"), array(Float64Array::from_iter_values(values)))
+    };
+    let wide = RecordBatch::try_from_iter((0..2000).map(column)).unwrap();
+    let mut writer = Writer::create(Some(&folder.path("wide.parquet")), &job).unwrap();
+    let free = job.budget().available();
+    writer.write(&wide).unwrap();
+    assert!(job.budget().available() < free);
+}
