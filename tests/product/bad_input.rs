@@ -130,13 +130,13 @@ fn a_flag_that_would_do_nothing_is_refused_or_named() {
 #[test]
 fn a_file_that_makes_a_decoder_panic_gets_only_an_error() {
     let sandbox = Sandbox::new();
-    sandbox.write_dense("whole.arrow", 0..4);
-    let whole = std::fs::read(sandbox.path("whole.arrow")).unwrap();
-    let error = (0..whole.len()).step_by(4).find_map(|place| {
+    sandbox.write_dense("whole.parquet", 0..4);
+    let whole = std::fs::read(sandbox.path("whole.parquet")).unwrap();
+    let error = (0..whole.len()).find_map(|place| {
         let mut damaged = whole.clone();
-        damaged[place] ^= 0x41;
-        std::fs::write(sandbox.path("damaged.arrow"), damaged).unwrap();
-        let (_, _, error) = sandbox.run("inspect damaged.arrow");
+        damaged[place] ^= 1;
+        std::fs::write(sandbox.path("damaged.parquet"), damaged).unwrap();
+        let (_, _, error) = sandbox.run("inspect damaged.parquet");
         assert!(!error.contains("panicked"), "byte {place}: {error}");
         error.contains("it is damaged (").then_some(error)
     });
