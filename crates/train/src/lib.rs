@@ -13,7 +13,6 @@ mod loss;
 mod member;
 mod params;
 mod rows;
-mod scores;
 mod statistics;
 mod task;
 
@@ -23,5 +22,4 @@ pub use member::inherited;
 pub use outgrow_metrics::{Metric, MetricValue, Metrics};
 pub use params::{Draw, Objective, ParamSpec, Params};
 pub use rows::Slots;
-pub use scores::Scores;
 pub use task::{Custom, Task};

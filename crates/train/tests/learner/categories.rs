@@ -1,5 +1,5 @@
 use outgrow_store::View;
-use outgrow_train::{Rows, Scores, Training};
+use outgrow_train::{Rows, Training};
 
 use crate::table::{job, random, store, train_with, try_train};
 
@@ -22,27 +22,25 @@ fn train_on_half(table: &[Vec<f64>], settings: &str) -> outgrow_train::Trained {
         counts[..ROWS / 2].fill(1);
         Ok(())
     });
-    let (half, mut loss) = (half.unwrap(), 0.0);
+    let half = half.unwrap();
     let rest = half.complement(&store, &job).unwrap();
+    let (rows, valid) =
+        (Rows { store: &store, view: &half }, Some(Rows { store: &store, view: &rest }));
     let trained = train_with(&store, settings, &job, |training| {
-        let (rows, valid) =
-            (Rows { store: &store, view: &half }, Some(Rows { store: &store, view: &rest }));
-        let training = Training { rows, valid, ..training };
-        let trained = training.run(&job)?;
-        let scores = Scores::of(&trained.member, training.task, &store, &job)?.read(0)?;
-        for (row, stored) in table.iter().zip(scores).skip(ROWS / 2) {
-            let code = |column: usize| {
-                store.schema.columns[column]
-                    .categories
-                    .code(&row[column].to_string())
-                    .map_or(-1.0, f64::from)
-            };
-            assert_eq!(trained.member.scores(&[code(0), code(1)], 0.0), [stored]);
-            loss += stored.exp().ln_1p() - row[2] * stored;
-        }
-        Ok(trained)
-    });
-    let trained = trained.unwrap();
+        Training { rows, valid, ..training }.run(&job)
+    })
+    .unwrap();
+    let mut loss = 0.0;
+    for row in &table[ROWS / 2..] {
+        let code = |column: usize| {
+            store.schema.columns[column]
+                .categories
+                .code(&row[column].to_string())
+                .map_or(-1.0, f64::from)
+        };
+        let score = trained.member.scores(&[code(0), code(1)], 0.0)[0];
+        loss += score.exp().ln_1p() - row[2] * score;
+    }
     assert!((loss / (ROWS / 2) as f64 - trained.valid[0].value).abs() < 1e-9);
     trained
 }
