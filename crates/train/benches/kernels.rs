@@ -24,7 +24,14 @@ fn kernels(criterion: &mut Criterion) {
         group.bench_function("histogram of four columns", |bencher| {
             bencher.iter(|| {
                 interleave(columns, &mut quads);
-                accumulate_quads(&quads, Rows::new(&rows), &packed, &mut counters, Upcoming::NONE)
+                accumulate_quads(
+                    &quads,
+                    None,
+                    Rows::new(&rows),
+                    &packed,
+                    &mut counters,
+                    Upcoming::NONE,
+                )
             });
         });
         group.bench_function("partition", |bencher| {

@@ -14,16 +14,40 @@ pub(crate) fn spread<Lane: Send>(
     job: &Job,
     work: impl Fn(&mut Lane, usize) -> Result<()> + Sync,
 ) -> Result<()> {
+    run(lanes, tasks, 0, job, |lane, task, _| work(lane, task))
+}
+
+/// As [`spread`], but `work` is also told the task that its worker will get next. The last few
+/// are not promised, so that the workers end together.
+pub(crate) fn spread_looking_ahead<Lane: Send>(
+    lanes: &mut [Lane],
+    tasks: Range<usize>,
+    job: &Job,
+    work: impl Fn(&mut Lane, usize, Option<usize>) -> Result<()> + Sync,
+) -> Result<()> {
+    let promised_end = tasks.end.saturating_sub(3 * (lanes.len() - 1));
+    run(lanes, tasks, promised_end, job, work)
+}
+
+fn run<Lane: Send>(
+    lanes: &mut [Lane],
+    tasks: Range<usize>,
+    promised_end: usize,
+    job: &Job,
+    work: impl Fn(&mut Lane, usize, Option<usize>) -> Result<()> + Sync,
+) -> Result<()> {
     let next = AtomicUsize::new(tasks.start);
-    let drain = |lane: &mut Lane| loop {
-        let task = next.fetch_add(1, Ordering::Relaxed);
-        if task >= tasks.end {
-            return Ok(());
+    let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|task| *task < tasks.end);
+    let drain = |lane: &mut Lane| {
+        let mut promised = None;
+        while let Some(task) = promised.or_else(claim) {
+            promised = (task < promised_end).then(claim).flatten();
+            if let Err(error) = job.check_cancelled().and_then(|()| work(lane, task, promised)) {
+                next.store(tasks.end, Ordering::Relaxed);
+                return Err(error);
+            }
         }
-        if let Err(error) = job.check_cancelled().and_then(|()| work(lane, task)) {
-            next.store(tasks.end, Ordering::Relaxed);
-            return Err(error);
-        }
+        Ok(())
     };
     match &mut *lanes {
         [first, rest @ ..] if rest.is_empty() || tasks.len() <= 1 => drain(first),

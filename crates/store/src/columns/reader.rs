@@ -169,6 +169,27 @@ impl Reader {
         Ok(Window { reader: self, selection, chunk, maps, stretch })
     }
 
+    /// Where `selection` of `chunk` is in memory, for prefetching. Empty unless it is kept, or is
+    /// cached and in a stretch. This never waits for the disk.
+    pub fn addresses(&self, chunk: usize, selection: &Selection) -> Result<Vec<Range<usize>>> {
+        let mut window = Window { reader: self, selection, chunk, maps: Vec::new(), stretch: None };
+        let mut runs = selection.runs.iter();
+        let is_ready = match &self.stretches {
+            _ if chunk < self.kept_chunks => {
+                let done = &self.populated[chunk * self.columns.width()..];
+                runs.all(|(_, run)| done[run.clone()].iter().all(|it| it.load(Ordering::Relaxed)))
+            }
+            Some(stretches) => {
+                window.stretch = stretches.get(&self.columns, chunk)?;
+                let mut spans = runs.map(|run| self.span(chunk, run));
+                window.stretch.is_some()
+                    && spans.all(|(file, span)| mapping::is_cached(file, &span))
+            }
+            None => false,
+        };
+        Ok(if is_ready { window.addresses() } else { Vec::new() })
+    }
+
     /// Faults a run of a kept chunk in the first time it is asked for.
     fn populate_kept(&self, chunk: usize, run: &(usize, Range<ColumnId>)) -> Result<()> {
         let done = &self.populated[chunk * self.columns.width()..][run.1.clone()];
@@ -199,6 +220,18 @@ impl Reader {
 }
 
 impl Window<'_> {
+    /// Where each run of columns is. Its pages are touched, since a prefetch skips absent ones.
+    pub fn addresses(&self) -> Vec<Range<usize>> {
+        let addresses = |(_, run): &(usize, Range<ColumnId>)| {
+            let [first, last] = [run.start, run.end - 1].map(|column| self.cells::<u8>(column));
+            for column in run.clone().filter(|_| self.chunk >= self.reader.kept_chunks) {
+                std::hint::black_box(self.cells::<u8>(column).last().copied());
+            }
+            first.as_ptr().addr()..last.as_ptr_range().end.addr()
+        };
+        self.selection.runs.iter().map(addresses).collect()
+    }
+
     /// One selected column, as cells of its own type or as bytes.
     pub fn cells<T: Pod>(&self, column: ColumnId) -> &[T] {
         let (reader, runs) = (self.reader, &self.selection.runs);

@@ -11,7 +11,7 @@ use crate::dataset::{Dataset, Layout};
 use crate::kernel::vectorised;
 use crate::lanes::spread_new;
 use crate::loss::{Derivatives, LossLane};
-use crate::rows::{Compactor, Picks, ScoredRows, Slots};
+use crate::rows::{Applier, ApplyLane, Compactor, Picks, ScoredRows, Slots};
 
 const WAVE_BYTES: u64 = 512 * MIB;
 /// The lowest chance, as a part of the share that is drawn.
@@ -30,6 +30,7 @@ pub(super) struct Sampler<'a> {
 
 #[derive(Default)]
 struct Lane {
+    apply: ApplyLane,
     loss: LossLane,
     squares: Vec<f32>,
     sizes: Vec<u16>,
@@ -50,10 +51,13 @@ impl Sampler<'_> {
             job,
         )?;
         let mut compactor = Compactor::new(&rows.data, Some(rows));
+        let (earlier, latest) = trees.split_at(trees.len().saturating_sub(Applier::MOST_TREES));
+        let applier = Applier::new(rows, latest);
         for first in (0..chunks).step_by(wave_chunks) {
             let wave = first..chunks.min(first + wave_chunks);
-            rows.apply(trees, wave.clone(), job)?;
+            rows.apply(earlier, wave.clone(), job)?;
             let lanes = spread_new(Lane::default, wave.clone(), job, |lane, chunk| {
+                applier.add_to(chunk, &mut lane.apply, job)?;
                 self.measure(chunk, lane)?;
                 sizes.write(chunk - first, 0, &lane.sizes)
             })?;
@@ -73,7 +77,7 @@ impl Sampler<'_> {
     }
 
     fn measure(&self, chunk: usize, lane: &mut Lane) -> Result<()> {
-        let Lane { loss, squares, sizes, counts } = lane;
+        let Lane { loss, squares, sizes, counts, .. } = lane;
         squares.clear();
         squares.resize(self.rows.data.chunks()[chunk].rows, 0.0);
         self.loss.of_chunk(self.rows, chunk, loss, |_, gradients, _| {

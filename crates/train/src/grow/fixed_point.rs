@@ -14,6 +14,8 @@ const HESSIAN_BITS: u32 = 23;
 const GRADIENT_BITS: u32 = 64 - COUNT_BITS - HESSIAN_BITS;
 /// A scaled value this large is not packed.
 const OUTLIER: f32 = (1 << 22) as f32;
+/// This many values up to `OUTLIER` add up within 32 bits, which vectorises twice as well.
+const PIECE: usize = 512;
 /// Adding this rounds a float below `OUTLIER` to an integer, which is then in its low bits.
 const ROUNDER: f32 = (3 << 22) as f32;
 
@@ -240,28 +242,33 @@ impl Scale {
         let (load, largest) = vectorised(
             #[inline(always)]
             || {
-                let (mut gradients, mut hessians, mut largest) = (0u64, 0u64, 0);
-                for ((word, stored), row) in packed.iter_mut().zip(&*spare).zip(rows) {
-                    let [gradient, hessian] =
-                        self.scaled(*stored, (first_row as u32).wrapping_add(u32::from(*row)));
-                    largest = largest.max(gradient.abs().to_bits()).max(hessian.abs().to_bits());
-                    let round =
-                        |value: f32| (value + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits());
-                    let (gradient, hessian) = (round(gradient), round(hessian));
-                    gradients += u64::from((gradient as i32).unsigned_abs());
-                    hessians += u64::from(hessian);
-                    *word = u64::from(gradient) << (COUNT_BITS + HESSIAN_BITS)
-                        | u64::from(hessian) << COUNT_BITS
-                        | 1;
-                }
-                (
-                    Sums {
-                        gradient: gradients as i64,
-                        hessian: hessians as i64,
+                let (mut load, mut largest) = (Sums::default(), 0);
+                let pieces =
+                    packed.chunks_mut(PIECE).zip(spare.chunks(PIECE)).zip(rows.chunks(PIECE));
+                for ((packed, stored), rows) in pieces {
+                    let (mut gradients, mut hessians) = (0u32, 0u32);
+                    for ((word, stored), row) in packed.iter_mut().zip(stored).zip(rows) {
+                        let [gradient, hessian] =
+                            self.scaled(*stored, (first_row as u32).wrapping_add(u32::from(*row)));
+                        largest =
+                            largest.max(gradient.abs().to_bits()).max(hessian.abs().to_bits());
+                        let round = |value: f32| {
+                            (value + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits())
+                        };
+                        let (gradient, hessian) = (round(gradient), round(hessian));
+                        gradients = gradients.wrapping_add((gradient as i32).unsigned_abs());
+                        hessians = hessians.wrapping_add(hessian);
+                        *word = u64::from(gradient) << (COUNT_BITS + HESSIAN_BITS)
+                            | u64::from(hessian) << COUNT_BITS
+                            | 1;
+                    }
+                    load += Sums {
+                        gradient: gradients.into(),
+                        hessian: hessians.into(),
                         rows: rows.len() as i64,
-                    },
-                    largest,
-                )
+                    };
+                }
+                (load, largest)
             },
         );
         (largest < OUTLIER.to_bits() && load.fits_packed()).then_some(load)

@@ -7,13 +7,13 @@ use outgrow_store::columns::ColumnId;
 
 use super::fixed_point::{Scale, Sums};
 use crate::kernel::{
-    Rows, Upcoming, accumulate, accumulate_quads, interleave, prefetch, vectorised,
+    Ahead, Rows, Upcoming, accumulate, accumulate_quads, interleave, prefetch, vectorised,
 };
 use crate::lanes::lock;
 use crate::rows::{Order, sized};
 
 /// The columns that share one pass over a node's rows.
-const GROUP: usize = 4;
+pub(crate) const GROUP: usize = 4;
 
 /// The bins of every feature of a block, for one node.
 pub(crate) type Histogram = Vec<Sums>;
@@ -44,10 +44,15 @@ impl Pool {
         Self { spare: Mutex::default(), capacity }
     }
 
-    pub fn zeroed(&self, block: &Block) -> Histogram {
+    pub fn empty(&self) -> Histogram {
         let spare = lock(&self.spare).pop();
         let mut histogram = spare.unwrap_or_else(|| Vec::with_capacity(self.capacity));
         histogram.clear();
+        histogram
+    }
+
+    pub fn zeroed(&self, block: &Block) -> Histogram {
+        let mut histogram = self.empty();
         histogram.resize(block.starts[block.columns.len()], Sums::default());
         histogram
     }
@@ -117,6 +122,8 @@ pub(crate) struct ChunkRows<'a> {
     pub first_row: u64,
     pub order: Order<'a>,
     pub scale: Scale,
+    /// The addresses that will be read after the first columns.
+    pub upcoming: &'a [Range<usize>],
 }
 
 /// A worker that adds chunks to its own counters.
@@ -158,20 +165,31 @@ impl Accumulator {
                 None => add_heavy_run(chunk, run_rows, packed, counters, node, overflow),
             }
         }
-        for (group, columns) in chunk.columns.chunks(GROUP).enumerate() {
-            let upcoming = chunk.columns.get((group + 1) * GROUP..).unwrap_or_default();
-            let upcoming = Upcoming::over(&upcoming[..upcoming.len().min(GROUP)], used);
-            // Interleaving reads every row, so it pays only if enough of them are added.
-            let four = <[&[u8]; GROUP]>::try_from(columns).ok().filter(|_| used * 6 >= spare.len());
-            let quads: &mut [[u8; GROUP]] = bytemuck::cast_slice_mut(spare);
-            four.inspect(|columns| interleave(*columns, quads));
+        // Interleaving reads every row, so it pays only if enough of them are added.
+        let interleaves = used * 6 >= spare.len();
+        let quads: &mut [[u8; GROUP]] = bytemuck::cast_slice_mut(spare);
+        let mut ahead = Ahead::new(chunk.upcoming, used * (chunk.columns.len() / GROUP));
+        let mut rest = chunk.columns;
+        while !rest.is_empty() {
+            let first = chunk.columns.len() - rest.len();
+            let width = if interleaves && rest.len() == GROUP + 1 { GROUP + 1 } else { GROUP };
+            let columns;
+            (columns, rest) = rest.split_at(width.min(rest.len()));
+            let four = columns.first_chunk().filter(|_| interleaves);
+            four.inspect(|four| interleave(**four, quads));
+            let fifth = columns.get(GROUP).copied();
             for (node, run, start) in &self.pieces {
-                let counters = &mut self.counters[*node].bins[group * GROUP..];
-                let packed = &packed[*start..start + run.len()];
-                let (rows, upcoming) = (rows.slice(run.clone()), upcoming.after(*start));
-                match four {
-                    Some(_) => accumulate_quads(quads, rows, packed, counters, upcoming),
-                    None => accumulate(columns, rows, packed, counters, upcoming),
+                let counters = &mut self.counters[*node].bins[first..];
+                let mut done = 0;
+                while done < run.len() {
+                    let (upcoming, count) = ahead.take(run.len() - done);
+                    let rows = rows.slice(run.start + done..run.start + done + count);
+                    let packed = &packed[start + done..][..count];
+                    match four {
+                        Some(_) => accumulate_quads(quads, fifth, rows, packed, counters, upcoming),
+                        None => accumulate(columns, rows, packed, counters, upcoming),
+                    }
+                    done += count;
                 }
             }
         }
@@ -265,6 +283,7 @@ mod tests {
                     first_row,
                     order: shape.view(&slot),
                     scale,
+                    upcoming: &[],
                 };
                 accumulator.add(&chunk, Some, &overflow);
                 for (position, column) in columns.iter().enumerate() {

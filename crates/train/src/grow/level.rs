@@ -1,18 +1,18 @@
 //! One level of a tree: route the rows, build the histograms, and find each node's best split.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use outgrow_runtime::{Job, Result, hash};
 use outgrow_store::Binning;
 
 use super::draft::{Draft, Family};
 use super::fixed_point::Sums;
-use super::histogram::{Accumulator, Block, ChunkRows, Counters, Histogram, Overflow, Pool};
+use super::histogram::{Accumulator, Block, ChunkRows, Counters, GROUP, Histogram, Overflow};
+use super::parents::Parents;
 use super::plan::Plan;
 use super::split::{Candidate, Search};
 use super::{TreeInputs, Workspace};
-use crate::lanes::{lock, spread, spread_new};
+use crate::lanes::{lock, spread, spread_looking_ahead, spread_new};
 use crate::rows::{ApplyLane, Cursor, Router, STRIPE_WIDTH, Stripes};
 
 /// A thread's buffers for histogram passes.
@@ -22,52 +22,6 @@ pub(super) struct Lane {
     router: Router,
     order: Vec<u32>,
     gradients: Vec<u32>,
-}
-
-/// The histograms kept so that a child's can be had by subtracting its sibling's.
-pub(super) struct Parents<'a> {
-    /// For each block, the histograms by node.
-    kept: Vec<Mutex<foldhash::HashMap<usize, Histogram>>>,
-    room: AtomicUsize,
-    pool: &'a Pool,
-}
-
-impl<'a> Parents<'a> {
-    pub fn new(blocks: usize, room: usize, pool: &'a Pool) -> Self {
-        Self {
-            kept: (0..blocks).map(|_| Mutex::default()).collect(),
-            room: AtomicUsize::new(room),
-            pool,
-        }
-    }
-
-    fn keep(&self, block: usize, node: usize, histogram: Histogram) {
-        match self
-            .room
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |room| room.checked_sub(1))
-        {
-            Ok(_) => drop(lock(&self.kept[block]).insert(node, histogram)),
-            Err(_) => self.pool.give_back(histogram),
-        }
-    }
-
-    fn take(&self, block: usize, node: usize) -> Option<Histogram> {
-        let histogram = lock(&self.kept[block]).remove(&node)?;
-        self.room.fetch_add(1, Ordering::Relaxed);
-        Some(histogram)
-    }
-
-    /// Releases all but the parents of `families`, which are in rising order.
-    pub fn retain(&self, families: &[Family]) {
-        for kept in &self.kept {
-            let unwanted =
-                |node: &usize| families.binary_search_by_key(node, |family| family.parent).is_err();
-            for (_, histogram) in lock(kept).extract_if(|node, _| unwanted(node)) {
-                self.room.fetch_add(1, Ordering::Relaxed);
-                self.pool.give_back(histogram);
-            }
-        }
-    }
 }
 
 /// A node whose histogram is built from its rows.
@@ -89,7 +43,7 @@ pub(super) struct Level<'a> {
     pub state: &'a Workspace,
     pub draft: &'a Draft<'a>,
     pub blocks: &'a [Block],
-    pub parents: &'a Parents<'a>,
+    pub parents: &'a Parents,
     /// The pairs of siblings at this level; none at the root.
     pub families: &'a [Family],
     /// Whether another level may follow.
@@ -162,9 +116,9 @@ impl Level<'_> {
         if self.families.is_empty() {
             return vec![Build { node: 0, subtracts: None }];
         }
-        let (kept, mut builds) = (lock(&self.parents.kept[block]), Vec::new());
+        let mut builds = Vec::new();
         for &Family { parent, smaller, larger } in self.families {
-            if kept.contains_key(&parent) && self.draft.is_open(larger) {
+            if self.parents.has(block, parent) && self.draft.is_open(larger) {
                 builds.push(Build { node: smaller, subtracts: Some((parent, larger)) });
             } else {
                 let open = [smaller, larger].into_iter().filter(|node| self.draft.is_open(*node));
@@ -227,9 +181,10 @@ impl Level<'_> {
             let counters = &mut lane.accumulator.counters;
             counters.resize_with(counters.len().max(builds.len()), || Counters::new(plan.width));
         }
-        spread(&mut workers, rows.all_chunks(), self.job, |(lane, histograms), chunk| {
+        spread_looking_ahead(&mut workers, rows.all_chunks(), self.job, |worker, chunk, next| {
+            let (lane, histograms) = worker;
             let Lane { accumulator, router, order, gradients } = lane;
-            let overflow = Overflow { block, pool: self.parents.pool, histograms };
+            let overflow = Overflow { block, pool: &self.parents.pool, histograms };
             let extent = rows.data.chunks()[chunk];
             let mut add = |slot: &[u32], cursor: &mut Cursor<'_>| {
                 let order = state.shape.view(slot);
@@ -239,7 +194,17 @@ impl Level<'_> {
                 let window = cursor.window(block.columns[0])?;
                 let columns: Vec<&[u8]> =
                     block.columns.iter().map(|column| window.cells(*column)).collect();
-                let slot = rows.slot(chunk, self.draft.tree.output as usize);
+                let mut upcoming = next.map_or(Ok(Vec::new()), |next| stripes.addresses(next))?;
+                if upcoming.is_empty() {
+                    upcoming = window.addresses();
+                    upcoming[0].start += GROUP * extent.rows;
+                }
+                let output = self.draft.tree.output as usize;
+                if let Some(next) = next {
+                    upcoming.extend(state.gradients.addresses(rows.slot(next, output)));
+                    upcoming.extend(state.orders.addresses(next));
+                }
+                let slot = rows.slot(chunk, output);
                 state.gradients.read(slot, 0..extent.rows, gradients, |gradients| {
                     let chunk = ChunkRows {
                         columns: &columns,
@@ -247,6 +212,7 @@ impl Level<'_> {
                         first_row: extent.first_row,
                         order,
                         scale: self.inputs.scale,
+                        upcoming: &upcoming,
                     };
                     accumulator.add(&chunk, place_of, &overflow);
                 })
@@ -270,7 +236,7 @@ impl Level<'_> {
         overflows: Vec<Mutex<Option<Histogram>>>,
         lanes: &mut [Lane],
     ) -> Result<()> {
-        let (block, pool) = (&self.blocks[block_index], self.parents.pool);
+        let (block, pool) = (&self.blocks[block_index], &self.parents.pool);
         let mut threads = vec![(); lanes.len()];
         let mut counters: Vec<Vec<&mut Counters>> = builds.iter().map(|_| Vec::new()).collect();
         for lane in lanes {
@@ -296,23 +262,23 @@ impl Level<'_> {
                 .for_each(|counters| counters.drain(block, &mut histogram));
             let Build { node, subtracts } = builds[place];
             if let Some((parent, sibling)) = subtracts {
-                let mut rest = self.parents.take(block_index, parent).expect("the parent was kept");
-                rest.iter_mut().zip(&histogram).for_each(|(sums, own)| *sums = *sums - *own);
-                self.examine(block_index, sibling, rest);
+                let rest = self.parents.take_less(block_index, parent, &histogram)?;
+                self.examine(block_index, sibling, rest)?;
             }
-            self.examine(block_index, node, histogram);
-            Ok(())
+            self.examine(block_index, node, histogram)
         })
     }
 
-    fn examine(&self, block_index: usize, node: usize, histogram: Histogram) {
+    fn examine(&self, block_index: usize, node: usize, histogram: Histogram) -> Result<()> {
         if !self.draft.is_open(node) {
-            return self.parents.pool.give_back(histogram);
+            self.parents.pool.give_back(histogram);
+            return Ok(());
         }
         let (block, inputs) = (&self.blocks[block_index], self.inputs);
         let total = histogram[block.bins(0)].iter().fold(Sums::default(), |sum, bin| sum + *bin);
-        let (mut search, mut best) =
-            (Search::new(self.draft.rules, total, self.draft.bounds(node)), None);
+        let mut search = Search::new(self.draft.rules, total, self.draft.bounds(node));
+        // The best of other blocks spares most features of this one a full search.
+        let mut best = lock(self.finding(node)).best.clone();
         let node_key = hash::keyed(inputs.key, node as u64);
         let mut unbundled = Vec::new();
         for &(index, position) in &block.features {
@@ -342,9 +308,9 @@ impl Level<'_> {
         }
         drop(finding);
         if self.keeps_histograms {
-            self.parents.keep(block_index, node, histogram);
-        } else {
-            self.parents.pool.give_back(histogram);
+            return self.parents.keep(block_index, node, total.rows as usize, histogram);
         }
+        self.parents.pool.give_back(histogram);
+        Ok(())
     }
 }

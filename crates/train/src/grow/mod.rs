@@ -5,6 +5,7 @@ mod draft;
 mod fixed_point;
 mod histogram;
 mod level;
+mod parents;
 mod plan;
 mod searched;
 mod shrink;
@@ -18,8 +19,9 @@ use outgrow_runtime::{Job, Reservation, Result, hash};
 use by_row::ByRow;
 use draft::Draft;
 pub(crate) use fixed_point::{Scale, Spread, row_noise};
-use histogram::{Block, Pool};
-use level::{Lane, Level, Parents};
+use histogram::Block;
+use level::{Lane, Level};
+use parents::Parents;
 pub(crate) use plan::{Extent, Plan};
 pub(crate) use searched::Searched;
 use sparse::{SparseColumns, SparseLane};
@@ -28,7 +30,7 @@ use crate::Params;
 use crate::bin_tree::BinTree;
 use crate::feature::{Constraints, Feature, OpenTo};
 use crate::lanes::spread_new;
-use crate::rows::{ApplyLane, Order, OrderShape, ScoredRows, Slots, Stripes};
+use crate::rows::{Applier, ApplyLane, Order, OrderShape, ScoredRows, Slots, Stripes};
 
 /// The per-row state of the rows that trees are grown on, beside their scores.
 pub(crate) struct Workspace {
@@ -78,8 +80,13 @@ impl Workspace {
     /// Routes the rows the rest of the way to the leaves of a tree just grown. With `score`, adds
     /// the leaves to the scores; without, keeps the order for another look.
     pub fn settle(&self, rows: &ScoredRows, grown: &Grown, score: bool, job: &Job) -> Result<()> {
-        let stripes = rows.stripes(std::slice::from_ref(&grown.tree));
+        let trees = std::slice::from_ref(&grown.tree);
+        let applier = Some(Applier::new(rows, trees)).filter(|it| score && it.sweeps());
+        let stripes = rows.stripes(trees);
         spread_new(ApplyLane::default, rows.all_chunks(), job, |lane, chunk| {
+            if let Some(applier) = &applier {
+                return applier.add_to(chunk, lane, job);
+            }
             self.with_leaves(rows, grown, &stripes, chunk, lane, |order, buffer| {
                 if score { rows.add_leaves(chunk, &grown.tree, order, buffer) } else { Ok(()) }
             })
@@ -204,9 +211,7 @@ pub(crate) struct Grower {
     teams: Vec<Vec<Lane>>,
     /// One for each thread, if any column is sparse.
     sparse_lanes: Vec<SparseLane>,
-    pool: Pool,
-    /// How many histograms may be kept for subtraction.
-    parent_room: usize,
+    parents: Parents,
     _memory: Reservation,
 }
 
@@ -214,25 +219,19 @@ impl Grower {
     /// Takes about `allowance` bytes, or more if the smallest plan needs them.
     pub fn new(extent: &Extent, searched: Searched, allowance: u64, job: &Job) -> Result<Self> {
         let plan = Plan::new(extent, allowance / 3 * 2);
-        let wanted =
-            extent.features.div_ceil(plan.width) * (extent.leaves.div_ceil(4) + extent.threads);
         let cells = extent.sparse_cells(allowance.saturating_sub(plan.bytes(extent)) / 2);
         let wider = extent.sparse_bytes(cells) - extent.sparse_bytes(SparseLane::LEAST_CELLS);
         let building = plan.bytes(extent) + wider;
-        let affordable = allowance.saturating_sub(building) / plan.histogram_bytes();
-        let parent_room = wanted.min(affordable as usize);
-        let bytes = building + parent_room as u64 * plan.histogram_bytes();
         let sparse_lanes = if extent.has_sparse { extent.threads } else { 0 };
         Ok(Self {
-            _memory: job.budget().reserve(bytes, "the histograms")?,
+            _memory: job.budget().reserve(building, "the histograms")?,
             teams: (0..plan.teams)
                 .map(|_| (0..plan.lanes).map(|_| Lane::default()).collect())
                 .collect(),
             sparse_lanes: (0..sparse_lanes).map(|_| SparseLane::new(cells)).collect(),
             searched,
-            pool: Pool::new(plan.width * 256),
+            parents: Parents::new(extent, &plan, allowance.saturating_sub(building), job)?,
             plan,
-            parent_room,
         })
     }
 
@@ -250,7 +249,7 @@ impl Grower {
         let (drawn, mut sparse) = (inputs.draw_features(), None);
         let (drawn, searched) = (drawn.as_deref(), &self.searched);
         let blocks = inputs.blocks(searched, drawn, self.plan.width);
-        let parents = Parents::new(blocks.len(), self.parent_room, &self.pool);
+        let parents = &self.parents;
         let (mut draft, mut families, mut first_node) = (Draft::new(inputs), Vec::new(), 0);
         for depth in 1..=inputs.params.depth {
             let level = Level {
@@ -258,7 +257,7 @@ impl Grower {
                 state,
                 draft: &draft,
                 blocks: &blocks,
-                parents: &parents,
+                parents,
                 families: &families,
                 keeps_histograms: depth < inputs.params.depth,
                 findings: (first_node..draft.tree.nodes.len()).map(|_| Mutex::default()).collect(),

@@ -164,13 +164,19 @@ impl Search {
         direction: i8,
         best: &mut Option<Candidate>,
     ) {
+        let missing = bins[usize::from(MISSING_BIN)];
+        if let Some(best) = best
+            && !self.may_reach(best.gain, &bins[1..], Sums::default())
+            && (missing.rows == 0 || !self.may_reach(best.gain, &bins[1..], missing))
+        {
+            return;
+        }
         let (mut count, mut left) = (0, Sums::default());
         for (bin, sums) in bins.iter().enumerate().skip(1) {
             left += *sums;
             self.set_step(count, bin as u8, left);
             count += usize::from(sums.rows > 0);
         }
-        let missing = bins[usize::from(MISSING_BIN)];
         for missing_left in [false, true].into_iter().take(1 + usize::from(missing.rows > 0)) {
             let start = if missing_left { missing } else { Sums::default() };
             let Some((step, gain)) = self.best_step(self.rules, count, start, direction, best)
@@ -192,6 +198,42 @@ impl Search {
             }
             .offer(best);
         }
+    }
+
+    /// False only if no threshold has a gain of `gain`. It needs no division, and leaves out the
+    /// bounds and the L1 penalty, which cannot raise what a leaf saves.
+    fn may_reach(&mut self, gain: f64, bins: &[Sums], start: Sums) -> bool {
+        /// Adding the bits of this to an integer below 2^51 gives a float that is this much more.
+        const OFFSET: f64 = (3u64 << 51) as f64;
+        let [gradients, hessians, _] = &mut self.running;
+        let (mut gradient, mut hessian) = (start.gradient, start.hessian);
+        let shifted = |sum: i64| f64::from_bits(OFFSET.to_bits().wrapping_add_signed(sum));
+        let mut all_bits = 0;
+        for ((bin, gradients), hessians) in bins.iter().zip(&mut *gradients).zip(&mut *hessians) {
+            (gradient, hessian) = (gradient + bin.gradient, hessian + bin.hessian);
+            (*gradients, *hessians) = (shifted(gradient), shifted(hessian));
+            all_bits |= gradient.wrapping_add(1 << 50);
+        }
+        if (all_bits | self.total.hessian) >> 51 != 0 {
+            return true;
+        }
+        let Rules { per_gradient, per_hessian, l2, .. } = self.rules;
+        let [total_gradient, total_hessian, _] = self.rules.real(self.total);
+        let needed = (gain + self.unsplit) - 1e-9 * (gain + self.unsplit.abs());
+        vectorised(
+            #[inline(always)]
+            || {
+                let steps = gradients.iter().zip(&*hessians).take(bins.len());
+                steps.fold(false, |reaches, (gradient, hessian)| {
+                    let left = (gradient - OFFSET) * per_gradient;
+                    let (right, hessian) =
+                        (total_gradient - left, (hessian - OFFSET) * per_hessian);
+                    let (of_left, of_right) = (hessian + l2, total_hessian - hessian + l2);
+                    let saved = left * left * of_right + right * right * of_left;
+                    reaches | (saved >= needed * of_left * of_right)
+                })
+            },
+        )
     }
 
     /// Offers the best set of categories, taken from either end of their order by mean gradient.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{prefetch, vectorised};
+use super::{Upcoming, prefetch, vectorised};
 
 /// Row numbers within a chunk, checked once so that the kernel need not.
 #[derive(Debug, Clone, Copy)]
@@ -25,31 +25,6 @@ impl<'a> Rows<'a> {
     /// Some of the rows.
     pub fn slice(self, range: Range<usize>) -> Self {
         Self { rows: &self.rows[range], limit: self.limit }
-    }
-}
-
-/// Memory to prefetch, a few bytes for each row added.
-#[derive(Debug, Clone, Copy)]
-pub struct Upcoming {
-    start: *const u8,
-    bytes_per_row: usize,
-}
-
-impl Upcoming {
-    /// Nothing worth fetching.
-    pub const NONE: Self = Self { start: &0u8, bytes_per_row: 0 };
-
-    /// `columns`, spread over `rows` rows. Neighbours in the store lie side by side, so this
-    /// sweeps on from the first; where they do not, the hint is merely wasted.
-    pub fn over(columns: &[&[u8]], rows: usize) -> Self {
-        let Some(first) = columns.first() else { return Self::NONE };
-        let bytes_per_row = (first.len() * columns.len()).div_ceil(rows.max(1));
-        Self { start: first.as_ptr(), bytes_per_row }
-    }
-
-    /// What is left after `rows` rows.
-    pub fn after(self, rows: usize) -> Self {
-        Self { start: self.start.wrapping_add(rows * self.bytes_per_row), ..self }
     }
 }
 
@@ -83,9 +58,8 @@ fn accumulate_fixed<const WIDTH: usize>(
     let columns: [&[u8]; WIDTH] = std::array::from_fn(|index| columns[index]);
     let counters = &mut counters[..WIDTH];
     // SAFETY: every row is below `rows.limit`, and no column is shorter than that.
-    let bins =
-        |row: usize| columns.map(|column| usize::from(unsafe { *column.get_unchecked(row) }));
-    add_rows(bins, rows, packed, counters, upcoming);
+    let load = |row: usize| columns.map(|column| unsafe { *column.get_unchecked(row) });
+    add_rows(load, |bins| bins, rows, packed, counters, upcoming);
 }
 
 /// Puts the four bins of each row side by side, so that one load fetches them all.
@@ -101,50 +75,69 @@ pub fn interleave(columns: [&[u8]; 4], quads: &mut [[u8; 4]]) {
     );
 }
 
-/// As [`accumulate`], for four columns that have been through [`interleave`].
+/// As [`accumulate`], for four columns that have been through [`interleave`], and perhaps a
+/// `fifth`, which costs less here than in a pass of its own.
 #[inline(never)]
 pub fn accumulate_quads(
     quads: &[[u8; 4]],
+    fifth: Option<&[u8]>,
     rows: Rows<'_>,
     packed: &[u64],
     counters: &mut [[u64; 256]],
     upcoming: Upcoming,
 ) {
-    assert!(quads.len() >= rows.limit);
-    let bins = |row: usize| {
-        // SAFETY: every row is below `rows.limit`, and `quads` is not shorter than that.
-        let word = u32::from_le_bytes(unsafe { *quads.get_unchecked(row) });
-        [0, 8, 16, 24].map(|shift| (word >> shift & 0xff) as usize)
+    assert!(quads.len() >= rows.limit && fifth.is_none_or(|fifth| fifth.len() >= rows.limit));
+    // SAFETY: every row is below `rows.limit`, and `quads` is not shorter than that.
+    let quad = |row: usize| u32::from_le_bytes(unsafe { *quads.get_unchecked(row) });
+    let Some(fifth) = fifth else {
+        return add_rows(quad, u32::to_le_bytes, rows, packed, &mut counters[..4], upcoming);
     };
-    add_rows(bins, rows, packed, &mut counters[..4], upcoming);
+    // SAFETY: nor is `fifth`.
+    let load =
+        |row: usize| u64::from(quad(row)) | u64::from(unsafe { *fifth.get_unchecked(row) }) << 32;
+    let bins = |word: u64| [0, 8, 16, 24, 32].map(|shift| (word >> shift) as u8);
+    add_rows(load, bins, rows, packed, &mut counters[..5], upcoming);
 }
 
+const STEP: usize = 4;
+
+// `map` would not be inlined here.
 #[inline(always)]
-fn add_rows<const WIDTH: usize>(
-    bins: impl Fn(usize) -> [usize; WIDTH],
+fn load_step<Loaded>(load: &impl Fn(u16) -> Loaded, rows: &[u16; STEP]) -> [Loaded; STEP] {
+    [load(rows[0]), load(rows[1]), load(rows[2]), load(rows[3])]
+}
+
+/// Rows are loaded a step before they are added, so that no addition waits for its address.
+#[inline(always)]
+fn add_rows<Loaded: Copy, const WIDTH: usize>(
+    load: impl Fn(usize) -> Loaded,
+    bins: impl Fn(Loaded) -> [u8; WIDTH],
     rows: Rows<'_>,
     packed: &[u64],
     counters: &mut [[u64; 256]],
     upcoming: Upcoming,
 ) {
     assert_eq!(rows.rows.len(), packed.len());
-    let mut add = |row: u16, value: u64| {
-        for (counters, bin) in counters.iter_mut().zip(bins(usize::from(row))) {
-            counters[bin] = counters[bin].wrapping_add(value);
+    let load = |row: u16| load(usize::from(row));
+    let mut add = |loaded: Loaded, value: u64| {
+        for (counters, bin) in counters.iter_mut().zip(bins(loaded)) {
+            counters[usize::from(bin)] = counters[usize::from(bin)].wrapping_add(value);
         }
     };
-    let ((row_pairs, last_row), (value_pairs, last_value)) =
-        (rows.rows.as_chunks::<2>(), packed.as_chunks::<2>());
-    let (mut ahead, step) = (upcoming.start, 2 * upcoming.bytes_per_row);
-    for (rows, values) in row_pairs.iter().zip(value_pairs) {
-        prefetch(ahead);
-        ahead = ahead.wrapping_add(step);
-        add(rows[0], values[0]);
-        add(rows[1], values[1]);
+    let mut done = 0;
+    if let [first, later @ ..] = rows.rows.as_chunks::<STEP>().0 {
+        let (mut ahead, mut loaded) = (upcoming.start, load_step(&load, first));
+        for (next, values) in later.iter().zip(packed.as_chunks::<STEP>().0) {
+            prefetch(ahead);
+            prefetch(ahead.wrapping_add(STEP / 2 * upcoming.bytes_per_row));
+            ahead = ahead.wrapping_add(STEP * upcoming.bytes_per_row);
+            let next = load_step(&load, next);
+            (0..STEP).for_each(|index| add(loaded[index], values[index]));
+            loaded = next;
+        }
+        done = later.len() * STEP;
     }
-    if let ([row], [value]) = (last_row, last_value) {
-        add(*row, *value);
-    }
+    rows.rows[done..].iter().zip(&packed[done..]).for_each(|(row, value)| add(load(*row), *value));
 }
 
 #[cfg(test)]
@@ -155,7 +148,7 @@ mod tests {
 
     #[test]
     fn matches_the_plain_loop() {
-        for (width, count) in [(1, 0), (1, 7), (2, 1), (3, 64), (4, 301)] {
+        for (width, count) in [(1, 0), (1, 7), (2, 1), (3, 64), (4, 301), (5, 3), (5, 300)] {
             let columns: Vec<Vec<u8>> =
                 (0..width).map(|key| (0..500).map(|row| keyed(key, row) as u8).collect()).collect();
             let rows: Vec<u16> = (0..count).map(|index| (keyed(9, index) % 500) as u16).collect();
@@ -169,13 +162,23 @@ mod tests {
             }
             let mut fast = vec![[0; 256]; columns.len()];
             let columns: Vec<&[u8]> = columns.iter().map(Vec::as_slice).collect();
-            accumulate(&columns, Rows::new(&rows), &packed, &mut fast, Upcoming::NONE);
+            for (columns, fast) in columns.chunks(4).zip(fast.chunks_mut(4)) {
+                accumulate(columns, Rows::new(&rows), &packed, fast, Upcoming::NONE);
+            }
             assert_eq!(fast, plain);
-            if let Ok(columns) = columns[..].try_into() {
-                let (mut quads, mut fast) = ([[0; 4]; 500], [[0; 256]; 4]);
-                interleave(columns, &mut quads);
-                accumulate_quads(&quads, Rows::new(&rows), &packed, &mut fast, Upcoming::NONE);
-                assert_eq!(fast[..], plain);
+            if let Some(four) = columns.first_chunk() {
+                let (mut quads, mut fast) = ([[0; 4]; 500], vec![[0; 256]; columns.len()]);
+                interleave(*four, &mut quads);
+                let fifth = columns.get(4).copied();
+                accumulate_quads(
+                    &quads,
+                    fifth,
+                    Rows::new(&rows),
+                    &packed,
+                    &mut fast,
+                    Upcoming::NONE,
+                );
+                assert_eq!(fast, plain);
             }
         }
     }

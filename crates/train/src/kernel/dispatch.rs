@@ -30,6 +30,11 @@ pub(super) fn has_avx2() -> bool {
     *DETECTED
 }
 
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) fn has_avx2() -> bool {
+    false
+}
+
 /// Hints that the cache line at `address` will be read soon.
 #[inline(always)]
 pub(crate) fn prefetch(address: *const u8) {

@@ -1,5 +1,6 @@
 //! A set of rows with the state that boosting keeps for each of them.
 
+mod apply;
 mod compact;
 mod order;
 mod spill;
@@ -8,7 +9,9 @@ mod stripes;
 use std::ops::Range;
 
 use outgrow_runtime::{Job, Result};
+use outgrow_store::columns::ColumnId;
 
+pub(crate) use apply::Applier;
 pub(crate) use compact::{Compactor, Picks};
 pub(crate) use order::{Order, OrderShape, Router};
 pub use spill::Slots;
@@ -17,7 +20,6 @@ pub(crate) use stripes::{Cursor, Stripes};
 
 use crate::bin_tree::BinTree;
 use crate::dataset::Dataset;
-use crate::lanes::spread_new;
 
 /// The most columns in one window, outside histogram passes.
 pub(crate) const STRIPE_WIDTH: usize = 32;
@@ -84,13 +86,17 @@ impl ScoredRows {
         0..self.data.chunks().len()
     }
 
+    /// The column of each split of `trees`.
+    fn columns_of(&self, trees: &[BinTree]) -> impl Iterator<Item = ColumnId> {
+        let layout = &self.data.layout;
+        trees
+            .iter()
+            .flat_map(|tree| tree.features().map(|feature| layout.column(feature, tree.copy)))
+    }
+
     /// The columns that `trees` read.
     pub fn stripes(&self, trees: &[BinTree]) -> Stripes<'_> {
-        let layout = &self.data.layout;
-        let columns = trees
-            .iter()
-            .flat_map(|tree| tree.features().map(|feature| layout.column(feature, tree.copy)));
-        Stripes::new(&self.data.reader, columns, STRIPE_WIDTH)
+        Stripes::new(&self.data.reader, self.columns_of(trees), STRIPE_WIDTH)
     }
 
     /// Puts every row of the view in the root.
@@ -101,28 +107,6 @@ impl ScoredRows {
         let counts = targets.as_ref().and_then(|targets| targets.counts());
         shape.start(slot, rows, counts.map(|counts| |row: usize| counts[row] > 0));
         Ok(())
-    }
-
-    /// Adds `trees` to the scores of `chunks`, in one pass.
-    pub fn apply(&self, trees: &[BinTree], chunks: Range<usize>, job: &Job) -> Result<()> {
-        let Some(most_nodes) = trees.iter().map(|tree| tree.nodes.len()).max() else {
-            return Ok(());
-        };
-        let shape = OrderShape::new(self.scores.length(), most_nodes.div_ceil(2));
-        let stripes = self.stripes(trees);
-        spread_new(ApplyLane::default, chunks, job, |lane, chunk| {
-            let (slot, mut cursor) =
-                (sized(&mut lane.order, shape.slot_length()), stripes.cursor(chunk));
-            for tree in trees {
-                job.check_cancelled()?;
-                self.start_order(chunk, shape, slot)?;
-                while shape.advance(slot, tree, &self.data.layout, &mut cursor, &mut lane.router)? {
-                }
-                self.add_leaves(chunk, tree, shape.view(slot), &mut lane.scores)?;
-            }
-            Ok(())
-        })
-        .map(drop)
     }
 
     /// Adds to each row's score the value of the leaf that `order` has it in.

@@ -52,6 +52,16 @@ impl<T: Pod> Slots<T> {
         self.length
     }
 
+    /// How many of the first slots are in memory.
+    pub(crate) fn resident(&self) -> usize {
+        self.resident.len()
+    }
+
+    /// Where a slot is in memory, unless it is spilled.
+    pub(crate) fn addresses(&self, slot: usize) -> Option<Range<usize>> {
+        Some(crate::kernel::addresses(&self.resident.get(slot)?.try_read().ok()?))
+    }
+
     /// Calls `look` with `range` of a slot. `buffer` is used if the slot is spilled.
     pub fn read<R>(
         &self,

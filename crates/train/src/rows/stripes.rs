@@ -1,5 +1,7 @@
 //! Access to many bin columns through a window of bounded width.
 
+use std::ops::Range;
+
 use outgrow_runtime::Result;
 use outgrow_store::columns::{ColumnId, Reader, Selection, Window};
 
@@ -22,6 +24,12 @@ impl<'a> Stripes<'a> {
         columns.dedup();
         let stripe = |ids: &[ColumnId]| (ids[ids.len() - 1], reader.select(ids.iter().copied()));
         Self { reader, stripes: columns.chunks(width).map(stripe).collect() }
+    }
+
+    /// Where the first stripe of `chunk` is, if it can be had without a map of its own.
+    pub fn addresses(&self, chunk: usize) -> Result<Vec<Range<usize>>> {
+        let first = self.stripes.first();
+        first.map_or(Ok(Vec::new()), |(_, selection)| self.reader.addresses(chunk, selection))
     }
 
     pub fn cursor(&self, chunk: usize) -> Cursor<'_> {
