@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use outgrow_schema::{Dictionary, Schema};
-use serde_json::json;
+use outgrow_schema::{Column, Dictionary, Kind, Label, Schema};
 
 use super::Imported;
+use super::room::{NAMED_BYTES, Room};
 use crate::{Combiner, Link, Member, Model, Node, Rule, Split, Tree};
 
 /// A model whose sets still hold the source's category codes.
@@ -65,7 +65,7 @@ pub fn item<T: Copy>(list: &[T], index: i64, name: &str) -> Result<T, String> {
 }
 
 impl Draft {
-    pub fn finish(mut self) -> Result<Imported, String> {
+    pub fn finish(mut self, room: &Room) -> Result<Imported, String> {
         let mut used = vec![BTreeSet::<u32>::new(); self.features.len()];
         for split in self.trees.iter().flat_map(Tree::splits) {
             let index = split.feature as usize;
@@ -75,7 +75,9 @@ impl Draft {
                 .ok_or_else(|| format!("there is no feature {index}"))?;
             if let Rule::OneOf(codes) = &split.rule {
                 feature.is_category = true;
-                used[index].extend(codes);
+                for code in codes.iter().filter(|_| feature.categories.is_none()) {
+                    room.take(used[index].insert(*code).into(), NAMED_BYTES)?;
+                }
             }
         }
         let schema = Arc::new(self.schema(&used)?);
@@ -116,30 +118,26 @@ impl Draft {
         Ok(Imported { model, notes: self.notes })
     }
 
-    /// Built through serde, so that whatever else a schema can say takes its default.
     fn schema(&self, used: &[BTreeSet<u32>]) -> Result<Schema, String> {
         let class_count = match self.link {
             Link::Identity | Link::Log => 0,
             Link::Logit => 2,
             Link::Softmax => self.base_scores.len(),
         };
-        let classes: Vec<String> = (0..class_count).map(|class| class.to_string()).collect();
-        let column = |feature: &Feature| json!({"name": feature.name, "kind": if feature.is_category { "category" } else { "number" }});
-        let columns: Vec<_> = self.features.iter().map(column).collect();
-        let outline = json!({"columns": columns, "label": {"name": "label", "kind": "number", "classes": classes}});
-        let mut schema: Schema =
-            serde_json::from_value(outline).map_err(|error| error.to_string())?;
-        for ((column, feature), used) in schema.columns.iter_mut().zip(&self.features).zip(used) {
-            column.categories = match &feature.categories {
+        let classes = (0..class_count).map(|class| class.to_string()).collect();
+        let mut columns = Vec::with_capacity(self.features.len());
+        for (Feature { name, is_category, categories }, used) in self.features.iter().zip(used) {
+            let categories = match categories {
                 Some(names) => Some(Dictionary::from_iter(names))
                     .filter(|dictionary| dictionary.len() == names.len())
-                    .ok_or_else(|| {
-                        format!("the column {:?} lists a category twice", feature.name)
-                    })?,
+                    .ok_or_else(|| format!("the column {name:?} lists a category twice"))?,
                 None => used.iter().map(u32::to_string).collect(),
             };
+            let kind = if *is_category { Kind::Category } else { Kind::Number };
+            columns.push(Column { name: name.clone(), kind, categories });
         }
-        Ok(schema)
+        let label = Label { name: "label".to_owned(), kind: Kind::Number, classes };
+        Ok(Schema { columns, label, weight: None, group: None, offset: None, lookups: Vec::new() })
     }
 
     /// A column without names has a dictionary of just the codes in its sets. Any other code is

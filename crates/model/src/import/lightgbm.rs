@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde_json::Value;
 
 use super::draft::{Draft, Feature, ForeignNode, assemble, item};
+use super::room::{NAMED_BYTES, Room};
 use crate::{Link, Rule, Split, Tree};
 
 /// The bits of `decision_type`.
@@ -33,7 +34,7 @@ impl<'a> Section<'a> {
     }
 }
 
-pub fn read(text: &str) -> Result<Draft, String> {
+pub fn read(text: &str, room: &Room) -> Result<Draft, String> {
     let (body, footer) =
         text.split_once("\nend of trees").ok_or("it is cut short before \"end of trees\"")?;
     let mut sections = body.split("\nTree=");
@@ -57,10 +58,10 @@ pub fn read(text: &str) -> Result<Draft, String> {
             base = item(&means, 0, "leaf_value")?;
             base_scores.push(base * scale);
         }
-        let tree = tree(&section, (index % scores) as u32, |leaf| (leaf - base) * scale);
+        let tree = tree(&section, (index % scores) as u32, room, |leaf| (leaf - base) * scale);
         trees.push(tree.map_err(|problem| format!("tree {index}: {problem}"))?);
     }
-    let (features, source_objective) = (features(&header, footer)?, words.join(" "));
+    let (features, source_objective) = (features(&header, footer, room)?, words.join(" "));
     Ok(Draft {
         source: "lightgbm",
         source_objective,
@@ -95,10 +96,12 @@ fn objective(words: &[&str]) -> Result<(&'static str, Link, f64), String> {
     })
 }
 
-fn features(header: &Section<'_>, footer: &str) -> Result<Vec<Feature>, String> {
+fn features(header: &Section<'_>, footer: &str, room: &Room) -> Result<Vec<Feature>, String> {
     let after = |prefix: &str| footer.lines().find_map(|line| line.strip_prefix(prefix));
     let declared = after("[categorical_feature: ").unwrap_or("").trim_end_matches(']');
     let declared: Vec<usize> = declared.split(',').filter_map(|index| index.parse().ok()).collect();
+    let pandas = after("pandas_categorical:").unwrap_or("null");
+    room.take(header.words("feature_names").count() + pandas.split(',').count(), NAMED_BYTES)?;
     let mut infos = header.words("feature_infos");
     let feature = |(index, name): (usize, &str)| {
         // A numeric feature has a range in brackets, an unused one "none", a category its codes.
@@ -113,8 +116,7 @@ fn features(header: &Section<'_>, footer: &str) -> Result<Vec<Feature>, String> 
         header.words("feature_names").enumerate().map(feature).collect();
 
     let lists: Option<Vec<Vec<Value>>> =
-        serde_json::from_str(after("pandas_categorical:").unwrap_or("null"))
-            .map_err(|error| format!("pandas_categorical: {error}"))?;
+        serde_json::from_str(pandas).map_err(|error| format!("pandas_categorical: {error}"))?;
     let Some(lists) = lists.filter(|lists| !lists.is_empty()) else { return Ok(features) };
     let category_count = features.iter().filter(|feature| feature.is_category).count();
     if lists.len() != category_count {
@@ -134,6 +136,7 @@ fn features(header: &Section<'_>, footer: &str) -> Result<Vec<Feature>, String> 
 fn tree(
     section: &Section<'_>,
     output: u32,
+    room: &Room,
     leaf_value: impl Fn(f64) -> f64,
 ) -> Result<Tree, String> {
     if section.0.get("is_linear").is_some_and(|flag| *flag != "0") {
@@ -168,6 +171,10 @@ fn tree(
                 .filter(|set| set.len() <= unread_words.min(1 << 26));
             let set = set.ok_or("cat_threshold is too short")?;
             unread_words -= set.len();
+            room.take(
+                set.iter().map(|word| word.count_ones() as usize).sum(),
+                2 * size_of::<u32>(),
+            )?;
             let codes = (0..32 * set.len() as u32)
                 .filter(|code| set[*code as usize / 32] >> (code % 32) & 1 == 1);
             (Rule::OneOf(codes.collect()), false)

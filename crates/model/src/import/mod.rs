@@ -2,6 +2,7 @@
 
 mod draft;
 pub(crate) mod lightgbm;
+mod room;
 mod xgboost;
 
 use std::fs::File;
@@ -11,8 +12,10 @@ use std::path::Path;
 use outgrow_runtime::{Budget, Error, IoContext, Result};
 
 use crate::Model;
+pub(crate) use room::Room;
 
-/// A generous ratio of the memory that an import takes to the size of its file.
+/// A generous ratio of the memory that an import takes to the size of its file, besides what
+/// [`Room`] is asked for.
 const MEMORY_PER_BYTE: u64 = 6;
 
 /// A model read from another trainer's file.
@@ -29,25 +32,21 @@ impl Model {
     /// but refuses a file that is too large for what is free in `budget`.
     pub fn import(path: &Path, budget: Option<&Budget>) -> Result<Imported> {
         let file = File::open(path).cannot("read", path)?;
-        let fits = |bytes: u64| match budget {
-            Some(budget) => budget.require(
-                bytes.saturating_mul(MEMORY_PER_BYTE),
-                &format!("importing {}", path.display()),
-            ),
-            None => Ok(()),
-        };
-        fits(file.metadata().cannot("read", path)?.len())?;
+        let purpose = format!("importing {}", path.display());
+        let fits = |bytes| budget.map_or(Ok(()), |budget| budget.require(bytes, &purpose));
+        fits(file.metadata().cannot("read", path)?.len().saturating_mul(MEMORY_PER_BYTE))?;
         // A pipe has no length, so the read has a limit as well.
-        let limit = budget.map_or(u64::MAX, |budget| budget.available() / MEMORY_PER_BYTE + 1);
-        let mut bytes = Vec::new();
-        file.take(limit).read_to_end(&mut bytes).cannot("read", path)?;
-        fits(bytes.len() as u64)?;
-        from_bytes(bytes)
-            .map_err(|why| Error::input(format!("cannot import {}: {why}", path.display())))
+        let (free, mut bytes) = (budget.map_or(u64::MAX, Budget::available), Vec::new());
+        file.take(free / MEMORY_PER_BYTE + 1).read_to_end(&mut bytes).cannot("read", path)?;
+        let room = Room::new(free);
+        let imported = from_bytes(bytes, &room);
+        fits(room.needed())?;
+        imported.map_err(|why| Error::input(format!("cannot import {}: {why}", path.display())))
     }
 }
 
-pub(crate) fn from_bytes(bytes: Vec<u8>) -> Result<Imported, String> {
+pub(crate) fn from_bytes(bytes: Vec<u8>, room: &Room) -> Result<Imported, String> {
+    room.take(bytes.len(), MEMORY_PER_BYTE as usize)?;
     let draft = match bytes.trim_ascii_start() {
         text if text.starts_with(br#"{"format":"outgrow"#) => {
             Err("it is already an outgrow model".to_owned())
@@ -56,11 +55,11 @@ pub(crate) fn from_bytes(bytes: Vec<u8>) -> Result<Imported, String> {
             Err("it is in XGBoost's binary format; save it under a name that ends in .json"
                 .to_owned())
         }
-        [b'{', ..] => xgboost::read(bytes),
+        [b'{', ..] => xgboost::read(bytes, room),
         text if text.starts_with(b"tree") => {
-            lightgbm::read(str::from_utf8(text).map_err(|error| error.to_string())?)
+            lightgbm::read(str::from_utf8(text).map_err(|error| error.to_string())?, room)
         }
         _ => Err("it is neither XGBoost's JSON nor LightGBM's text".to_owned()),
     };
-    draft?.finish()
+    draft?.finish(room)
 }

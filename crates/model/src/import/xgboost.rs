@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::draft::{Draft, Feature, ForeignNode, assemble, item};
+use super::room::{NAMED_BYTES, Room};
 use crate::{Link, Rule, Split, Tree};
 
 /// Unnamed features and classes cost the file nothing, so their stated number needs a limit.
@@ -88,7 +89,9 @@ enum Flag {
     Boolean(bool),
 }
 
-pub fn read(bytes: Vec<u8>) -> Result<Draft, String> {
+pub fn read(bytes: Vec<u8>, room: &Room) -> Result<Draft, String> {
+    // Any object may be a tree, however little it holds, in a list that doubles as it grows.
+    room.take(bytes.iter().filter(|byte| **byte == b'{').count(), 2 * size_of::<TreeRecord>())?;
     let Document { learner } = serde_json::from_slice(&standard_json(bytes))
         .map_err(|error| format!("it is not an XGBoost model: {error}"))?;
     let count = |name: &str| match learner.learner_model_param.get(name) {
@@ -104,6 +107,7 @@ pub fn read(bytes: Vec<u8>) -> Result<Draft, String> {
     }
     let (objective, link) = objective(&learner.objective.name)?;
     let scores = count("num_class")?.max(1);
+    room.take(scores + count("num_feature")?, NAMED_BYTES)?;
     let base_scores = base_scores(learner.learner_model_param.get("base_score"), link, scores)?;
 
     let Booster { name, model, gbtree, weight_drop } = learner.gradient_booster;
@@ -122,6 +126,10 @@ pub fn read(bytes: Vec<u8>) -> Result<Draft, String> {
         let name = learner.feature_names.get(index).cloned().unwrap_or_else(|| format!("f{index}"));
         let categories = match forest.cats.enc.get(index).filter(|found| !found.values.is_empty()) {
             Some(found) => {
+                room.take(
+                    found.offsets.as_ref().map_or(found.values.len(), Vec::len),
+                    NAMED_BYTES,
+                )?;
                 Some(names(found).ok_or(format!("the categories of {name:?} are not text"))?)
             }
             None => None,

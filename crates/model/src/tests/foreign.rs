@@ -2,14 +2,19 @@
 
 use std::fs;
 
+use outgrow_runtime::{Budget, ErrorKind, MIB};
 use outgrow_schema::{Kind, UNSEEN};
 
 use super::file::{exercise, mutated};
 use super::random::{Random, Shape, assert_near, predictions, rows};
-use crate::import::from_bytes;
-use crate::{Combiner, ExportFormat, Exported, Model};
+use crate::import::{self, Room};
+use crate::{Combiner, ExportFormat, Exported, Imported, Model};
 
 const READABLE: [ExportFormat; 2] = [ExportFormat::Xgboost, ExportFormat::Lightgbm];
+
+fn from_bytes(bytes: Vec<u8>) -> Result<Imported, String> {
+    import::from_bytes(bytes, &Room::new(u64::MAX))
+}
 
 fn export(model: &Model, format: ExportFormat) -> (Exported<'_>, Vec<u8>) {
     let folder = tempfile::tempdir().unwrap();
@@ -79,6 +84,42 @@ fn a_damaged_foreign_file_is_refused_or_safe() {
         }
     }
     assert!((500..4500).contains(&accepted), "{accepted}");
+}
+
+#[test]
+fn a_small_file_that_stands_for_much_is_refused_by_the_budget() {
+    let xgboost = |parameter: &str, trees: &str| {
+        format!(
+            r#"{{"learner":{{"objective":{{"name":"multi:softprob"}},
+            "learner_model_param":{{"base_score":"0",{parameter}}},
+            "gradient_booster":{{"name":"gbtree","model":{{"trees":[{trees}]}}}}}}}}"#
+        )
+    };
+    let lightgbm = |names: &str, words: usize| {
+        format!(
+            "tree\nobjective=regression\nnum_tree_per_iteration=1\nfeature_names={names}\nTree=0\n\
+             split_feature=0\nsplit_gain=1\nthreshold=0\ndecision_type=1\nleft_child=-1\n\
+             right_child=-2\nleaf_value=0 1\nleaf_count=1 1\ninternal_count=2\n\
+             cat_boundaries=0 {words}\ncat_threshold={}\nend of trees\n",
+            "4294967295 ".repeat(words)
+        )
+    };
+    let (folder, budget) = (tempfile::tempdir().unwrap(), Budget::new(4 * MIB));
+    let import = |text: String| {
+        fs::write(folder.path().join("foreign"), text).unwrap();
+        Model::import(&folder.path().join("foreign"), Some(&budget))
+    };
+    import(xgboost(r#""num_class":"3","num_feature":"100""#, "")).unwrap();
+    import(lightgbm("a b", 2)).unwrap();
+    for text in [
+        xgboost(r#""num_class":"3","num_feature":"1048576""#, ""),
+        xgboost(r#""num_class":"1048576""#, ""),
+        xgboost(r#""num_class":"3""#, &["{}"; 20_000].join(",")),
+        lightgbm(&"a ".repeat(50_000), 2),
+        lightgbm("a b", 2000),
+    ] {
+        assert_eq!(import(text).unwrap_err().kind(), ErrorKind::Budget);
+    }
 }
 
 #[test]
