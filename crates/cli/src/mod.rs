@@ -53,6 +53,7 @@ pub fn run_command_line(arguments: impl IntoIterator<Item = impl Into<OsString>>
     let index = command.get_subcommands().position(|known| known.get_name() == name);
     let (_, run) = COMMANDS[index.expect("clap found it among these")];
     process::hide_handled_panics();
+    process::survive_the_file_size_limit();
     let Err(error) = run(matches) else { return 0 };
     match (error.kind(), process::signal_received()) {
         (ErrorKind::Cancelled, Some(signal)) => {

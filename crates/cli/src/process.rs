@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::Duration;
 use std::{panic, thread};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level;
 
@@ -44,6 +44,11 @@ pub(super) fn cancel_on_signal(cancel: Cancel, prints_rows: bool) {
         }
     };
     let _ = thread::Builder::new().name("signals".into()).spawn(watch);
+}
+
+/// Makes a write past `ulimit -f` an error like a full disk. Unhandled, its signal ends the process.
+pub(super) fn survive_the_file_size_limit() {
+    let _ = signal_hook::flag::register(SIGXFSZ, Default::default());
 }
 
 /// A decoder's panic on a damaged file ends as an ordinary error, so Rust's report is left out.
