@@ -34,7 +34,7 @@ fn assert_damage_is_found(file: &Path, use_it: impl Fn() -> Result<Model>) {
     let (whole, mut dice) = (fs::read(file).unwrap(), Dice::new(name));
     let expected = bytes_of(use_it().unwrap());
     let (mut found, mut harmless) = (0, 0);
-    while found + harmless < setting("OUTGROW_MUTATIONS", 600).div_ceil(4) {
+    while found + harmless < setting("OUTGROW_MUTATIONS", 600).div_ceil(5) {
         let mut damaged = whole.clone();
         while damaged == whole {
             mutate(&mut damaged, &mut dice);
@@ -60,7 +60,7 @@ fn assert_damage_is_found(file: &Path, use_it: impl Fn() -> Result<Model>) {
             }
         }
     }
-    fs::write(file, whole).unwrap();
+    fs::create_dir_all(file.parent().unwrap()).and_then(|()| fs::write(file, whole)).unwrap();
     assert!(found > harmless);
     println!("{name}: {found} found, {harmless} without effect");
 }
@@ -95,5 +95,35 @@ fn in_a_checkpoint() {
         |job| trainer(&[]).resume(true).train_to(Data::path(&rows), folder.join("model"), job);
     let stopping = job_stopping_at(folder, "boost", 3);
     assert_eq!(train(&stopping).unwrap_err().kind(), ErrorKind::Cancelled);
-    assert_damage_is_found(&folder.join("model.resume/_checkpoint"), || Ok(train(&job)?.model));
+    // A run that ends removes its progress, so each attempt starts from a copy of the other file.
+    copy_folder(&folder.join("model.resume"), &folder.join("kept"));
+    for (name, other) in [("_checkpoint", "_checkpoint.log"), ("_checkpoint.log", "_checkpoint")] {
+        copy_folder(&folder.join("kept"), &folder.join("model.resume"));
+        assert_damage_is_found(&folder.join("model.resume").join(name), || {
+            fs::copy(folder.join("kept").join(other), folder.join("model.resume").join(other))
+                .unwrap();
+            Ok(train(&job)?.model)
+        });
+    }
+}
+
+#[test]
+fn verify_finds_it_in_the_progress_of_a_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, job) = (folder.path(), job_in(folder.path()).build().unwrap());
+    let (rows, kept) = (write_table(folder.join("rows.csv"), 0..300), &folder.join("model.resume"));
+    for (members, phase, inner) in [("1", "boost", ""), ("9", "members", "_members")] {
+        let (trainer, stopping) =
+            (trainer(&[("members", members)]), job_stopping_at(folder, phase, 2));
+        let stopped = trainer.train_to(Data::path(&rows), folder.join("model"), &stopping);
+        assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Cancelled);
+        job.verify(kept).unwrap();
+        let name = &names_in(&kept.join(inner))[1];
+        let file = kept.join(inner).join(name);
+        let mut bytes = fs::read(&file).unwrap();
+        bytes[100] ^= 1;
+        fs::write(file, bytes).unwrap();
+        let found = job.verify(kept).unwrap_err();
+        assert!(found.kind() == ErrorKind::Corrupt && found.to_string().contains(name), "{found}");
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use outgrow::{Data, ErrorKind, Job, Model, Predictor, Result};
 
@@ -90,14 +91,16 @@ impl Site {
 }
 
 /// What a loss of power needs: a file is synced before its rename, and its folder after. The
-/// segments of a store are synced before its manifest is renamed.
+/// segments of a store are synced before its manifest is renamed, and the log of a checkpoint
+/// before its head.
 fn assert_commits_in_order(calls: &[Call]) {
     let renames = calls.iter().enumerate().filter(|(_, call)| call.0 == Action::Rename);
     assert!(renames.clone().count() > 0);
     for (at, (_, file)) in renames {
         let (before, after) = calls.split_at(at);
-        let is_segment = |path: &&PathBuf| path.extension().is_some_and(|end| end == "outgrow");
-        for needed in before.iter().map(|call| &call.1).filter(is_segment).chain([file]) {
+        let is_listed =
+            |path: &&PathBuf| path.extension().is_some_and(|end| end == "outgrow" || end == "log");
+        for needed in before.iter().map(|call| &call.1).filter(is_listed).chain([file]) {
             let last = before.iter().rfind(|call| call.1 == *needed);
             assert_eq!(last, Some(&(Action::Sync, needed.clone())));
         }
@@ -142,11 +145,16 @@ fn checkpointing() {
     let site = Site::new();
     site.fail_each_call("model", |out, job| {
         let train = |job| trainer(&[]).resume(true).train_to(site.data("new.csv"), out, job);
-        let stopping = job_stopping_at(&site.root.join("work/scratch"), "boost", 3);
-        match train(&stopping) {
-            Err(error) if error.kind() == ErrorKind::Cancelled => train(job).map(drop),
-            outcome => outcome.map(drop),
+        // The second save adds to the log of the first.
+        let stopping =
+            [2, 4].map(|round| job_stopping_at(&site.root.join("work/scratch"), "boost", round));
+        for stopping in &stopping {
+            match train(stopping) {
+                Err(error) if error.kind() == ErrorKind::Cancelled => {}
+                outcome => return outcome.map(drop),
+            }
         }
+        train(job).map(drop)
     });
 }
 
@@ -160,4 +168,16 @@ fn predicting_and_exporting() {
         site.fail_each_call(target, |out, job| predict(out, job).map(drop));
     }
     site.fail_each_call("exported.txt", |out, _| model.export("lightgbm", out).map(drop));
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_is_an_error_and_no_signal() {
+    let site = Site::new();
+    let line = "ulimit -f 1; exec \"$0\" predict start/model new.csv --out start/result.csv";
+    let mut shell = Command::new("sh");
+    shell.args(["-c", line, env!("CARGO_BIN_EXE_outgrow")]).current_dir(&site.root);
+    let output = shell.output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && said.contains("result.csv"), "{output:?}");
+    assert_eq!(fs::read_to_string(site.root.join("start/result.csv")).unwrap(), "earlier");
 }

@@ -11,4 +11,6 @@ mod formats;
 mod kills;
 #[cfg(target_os = "linux")]
 mod service;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod small_disk;
 mod support;

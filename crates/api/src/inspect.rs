@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use outgrow_runtime::MIB;
 use outgrow_store::{Description, IngestOptions, Store};
-use outgrow_train::Params;
+use outgrow_train::{Params, is_checkpoint, verify_checkpoint};
 use serde::Serialize;
 
-use crate::train::Needs;
+use crate::train::{Needs, kept_in};
 use crate::{Data, Job, Kind, Result};
 
 /// The size and the columns of a store, or of a table as it would be stored.
@@ -95,12 +95,17 @@ impl Data {
 }
 
 impl Job {
-    /// Checks every byte of the store or the model at `path`. It warns of a store's stale sources.
+    /// Checks every byte of the store, the model, or the progress of an interrupted run at `path`.
+    /// It warns of a store's stale sources.
     pub fn verify(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         self.require("verifying", |_| 0)?;
-        if !path.is_dir() {
+        if is_checkpoint(path) {
+            return verify_checkpoint(path);
+        } else if !path.is_dir() {
             return self.load_model(path).map(drop);
+        } else if let Some(kept) = kept_in(path)? {
+            return kept.iter().try_for_each(|path| self.verify(path));
         }
         let store = Store::open(path, &self.inner)?;
         for source in store.stale_sources() {

@@ -1,5 +1,10 @@
-//! What the file system says about a folder.
+//! What the file system says about a folder. The unsafe code here is one C call.
 
+use std::ffi::CString;
+use std::fs;
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::{Error, ErrorKind, MIB, Result, format_size};
@@ -7,9 +12,7 @@ use crate::{Error, ErrorKind, MIB, Result, format_size};
 /// Refuses to start on `bytes` of files, named by `purpose`, that `folder` has no room for.
 pub fn require_disk_space(folder: &Path, bytes: u64, purpose: &str) -> Result<()> {
     let needed = bytes.saturating_add(MIB);
-    // Some network and virtual file systems report no size at all.
-    let status = rustix::fs::statvfs(folder).ok().filter(|status| status.f_blocks > 0);
-    match status.map(|status| status.f_bavail.saturating_mul(status.f_frsize)) {
+    match free_bytes(folder) {
         Some(free) if free < needed => {
             let (needed, free) = (format_size(needed), format_size(free));
             let message = format!(
@@ -21,6 +24,25 @@ pub fn require_disk_space(folder: &Path, bytes: u64, purpose: &str) -> Result<()
         }
         _ => Ok(()),
     }
+}
+
+/// Whether what is written in one folder takes room from the other.
+pub fn share_a_disk(one: &Path, other: &Path) -> bool {
+    let device = |folder: &Path| fs::metadata(folder).ok().map(|status| status.dev());
+    device(one).is_some_and(|own| Some(own) == device(other))
+}
+
+/// It asks the C library, not the kernel, so that a test can stand in for a small disk.
+#[allow(unsafe_code, clippy::unnecessary_cast)] // The types of the fields vary with the system.
+fn free_bytes(folder: &Path) -> Option<u64> {
+    let name = CString::new(folder.as_os_str().as_bytes()).ok()?;
+    let mut status = MaybeUninit::uninit();
+    // SAFETY: `name` is a C string, and a call that succeeds has filled `status`.
+    let status = unsafe {
+        (libc::statvfs(name.as_ptr(), status.as_mut_ptr()) == 0).then(|| status.assume_init())?
+    };
+    // Some network and virtual file systems report no size at all.
+    (status.f_blocks > 0).then(|| (status.f_bavail as u64).saturating_mul(status.f_frsize as u64))
 }
 
 /// Whether files in `folder` are held in memory rather than on a disk.

@@ -19,6 +19,7 @@ pub use cuts::choose_cuts;
 pub use describe::{ColumnDescription, Description, describe};
 pub use ingest::{
     Destination, IngestOptions, Inherited, LabelCheck, Roles, smallest_ingest_memory,
+    smallest_row_bytes,
 };
 pub use store::{Feature, Grouping, Labels, Store};
 pub use view::View;

@@ -21,6 +21,11 @@ impl Store {
         holds_store(path)
     }
 
+    /// Whether an ingest into `path` has ever been committed.
+    pub fn is_finished(path: &Path) -> bool {
+        path.join(MANIFEST).exists()
+    }
+
     /// Opens the latest version of the store at `path`. It checks the manifest and the sizes of
     /// the files; [`verify`](Self::verify) checks the cells.
     pub fn open(path: &Path, job: &Job) -> Result<Self> {

@@ -22,7 +22,7 @@ const LEAST_SAVING: usize = 12;
 /// A feature's place in a bundle.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Digit {
-    bundle: usize,
+    pub bundle: usize,
     /// What one step of the feature's bin adds to the cell.
     stride: usize,
     /// The bins of the feature, and of the whole bundle.

@@ -16,7 +16,10 @@ mod rows;
 mod statistics;
 mod task;
 
-pub use boost::{Checkpointing, Rows, Trained, Training, smallest_training_memory};
+pub use boost::{
+    Checkpointing, Rows, Trained, Training, checkpoint_log, is_checkpoint,
+    smallest_training_memory, training_scratch, verify_checkpoint,
+};
 pub use loss::Loss;
 pub use member::inherited;
 pub use outgrow_metrics::{Metric, MetricValue, Metrics};

@@ -1,6 +1,7 @@
 //! The settings of a training run.
 
 mod custom;
+mod disk;
 mod needs;
 mod prepare;
 mod resume;
@@ -22,6 +23,7 @@ pub use self::custom::{Link, Loss, Metric};
 pub(crate) use self::needs::Needs;
 #[cfg(feature = "cli")]
 pub(crate) use self::resume::folder_for as progress_folder;
+pub(crate) use self::resume::kept_in;
 pub use self::run::{Members, Trained};
 pub use self::study::{CrossValidated, CrossValidator, Curve, LearningCurve};
 use crate::{Data, Error, Model, Result};

@@ -8,6 +8,7 @@ use outgrow_runtime::{Reservation, did_you_mean, hash, release_freed_memory};
 use outgrow_store::{Destination, IngestOptions, Store, View};
 use outgrow_train::{Params, Task, inherited};
 
+use super::disk::require_disk;
 use super::resume::Progress;
 use super::{Needs, Trainer, saved};
 use crate::{Data, Error, Job, Result, Summary, output};
@@ -33,6 +34,8 @@ pub(super) struct Opened {
     rows: Source,
     valid: Option<(Table, bool)>,
     start_memory: Reservation,
+    /// Whether one model is trained, rather than members, folds or the points of a curve.
+    is_one_training: bool,
     /// What the store depends on, by the name that the user knows it by.
     pub ingredients: Vec<(String, String)>,
 }
@@ -163,7 +166,8 @@ impl Trainer {
         }
         let needs = needs.with_validation(valid_table, &options);
         job.require("training on this table", |threads| needs.bytes(threads))?;
-        Ok(Opened { params, options, rows, valid, start_memory, ingredients })
+        let is_one_training = !is_ensemble(&params) && self.only_member.is_none();
+        Ok(Opened { params, options, rows, valid, start_memory, is_one_training, ingredients })
     }
 
     /// Ingests what is not a store yet, and checks what is.
@@ -173,7 +177,14 @@ impl Trainer {
         progress: Option<&Progress>,
         job: &Job,
     ) -> Result<Prepared> {
-        let Opened { params, options, rows, valid, start_memory, .. } = opened;
+        let Opened { params, options, rows, valid, start_memory, is_one_training, .. } = opened;
+        let ingest = |table: &mut Table, to: Destination| {
+            // A member or a fold has a part of the rows, and checks its own needs as it starts.
+            if is_one_training {
+                require_disk(table, &options, &params, to, &job.inner)?;
+            }
+            Store::ingest(table, &options, to, &job.inner)
+        };
         let (store, features) = match (rows, progress) {
             (Source::Store(store), _) => {
                 let features = saved::features(&store, &self.roles)?;
@@ -181,11 +192,9 @@ impl Trainer {
                 (*store, features)
             }
             (Source::Table(mut table), Some(progress)) => {
-                (progress.store(&mut table, &options, &job.inner)?, None)
+                (progress.store(&mut table, ingest, &job.inner)?, None)
             }
-            (Source::Table(mut table), None) => {
-                (Store::ingest(&mut table, &options, Destination::Scratch, &job.inner)?, None)
-            }
+            (Source::Table(mut table), None) => (ingest(&mut table, Destination::Scratch)?, None),
         };
         let valid_store = valid.map(|(mut table, skip_bad_rows)| {
             table.require_lookups(&store.schema)?;
@@ -211,6 +220,11 @@ impl Trainer {
 }
 
 impl Opened {
+    /// The same inputs, for many trainings on parts of them.
+    pub fn for_a_study(self) -> Self {
+        Self { is_one_training: false, ..self }
+    }
+
     /// Names each setting that was changed, but needs another one to have any effect.
     pub fn warn_of_idle_settings(&self, job: &Job) {
         let (given, defaults) = (self.params.settings(), Params::default().settings());

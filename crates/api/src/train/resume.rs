@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use outgrow_input::Table;
 use outgrow_runtime::{AtomicFile, IoContext, Job, MIB, hash};
-use outgrow_store::{Destination, IngestOptions, Store};
+use outgrow_store::{Destination, Store};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -17,6 +17,7 @@ use crate::{Error, ErrorKind, Result};
 const RECORD: &str = "_inputs.json";
 const STORE: &str = "_store";
 const CHECKPOINT: &str = "_checkpoint";
+const LOG: &str = "_checkpoint.log";
 const MEMBERS: &str = "_members";
 /// Less input than this is read again in less time than it takes to make its store durable.
 const KEEP_STORE_FROM: u64 = 16 * MIB;
@@ -24,6 +25,22 @@ const KEEP_STORE_FROM: u64 = 16 * MIB;
 /// The folder of the run that writes `out`.
 pub(crate) fn folder_for(out: &Path) -> PathBuf {
     out.with_added_extension("resume")
+}
+
+/// The stores, models and checkpoints in `folder`, if it is one that a run left.
+pub(crate) fn kept_in(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
+    if ![RECORD, CHECKPOINT, MEMBERS].iter().any(|name| folder.join(name).exists()) {
+        return Ok(None);
+    }
+    let (mut kept, members) = (vec![folder.join(CHECKPOINT)], folder.join(MEMBERS));
+    if members.exists() {
+        let names = names_in(&members)?.into_iter().filter(|name| !AtomicFile::is_partial(name));
+        kept.extend(names.map(|name| members.join(name)));
+    }
+    // A log is checked with the checkpoint that it belongs to.
+    kept.retain(|path| path.exists() && path.extension().is_none_or(|end| end != "log"));
+    kept.extend(Some(folder.join(STORE)).filter(|store| Store::is_finished(store)));
+    Ok(Some(kept))
 }
 
 /// The folder, locked by this run.
@@ -87,12 +104,17 @@ impl Progress {
         self.folder.join(CHECKPOINT)
     }
 
-    /// The store of `table`: the one that an earlier run finished, or else a new one.
-    pub fn store(&self, table: &mut Table, options: &IngestOptions, job: &Job) -> Result<Store> {
+    /// The store of `table`: the one that an earlier run finished, or else one from `ingest`.
+    pub fn store(
+        &self,
+        table: &mut Table,
+        ingest: impl FnOnce(&mut Table, Destination) -> Result<Store>,
+        job: &Job,
+    ) -> Result<Store> {
         // Only files can be told to be unchanged without reading them.
         let file_bytes: u64 = table.fingerprints().iter().map(|file| file.bytes).sum();
         if file_bytes != table.bytes() || file_bytes < KEEP_STORE_FROM {
-            return Store::ingest(table, options, Destination::Scratch, job);
+            return ingest(table, Destination::Scratch);
         }
         if Store::is_store(&self.store) {
             let checked = |store: Store| store.verify(None, job).map(|()| store);
@@ -112,7 +134,7 @@ impl Progress {
         let mut record = AtomicFile::create(&self.folder.join(RECORD))?;
         record.write_all(&self.record).cannot("write", record.path())?;
         record.commit()?;
-        Store::ingest(table, options, Destination::Path(&self.store), job)
+        ingest(table, Destination::Path(&self.store))
     }
 
     /// Removes the folder, unless the run failed in a way that another can go on from.
@@ -198,7 +220,7 @@ fn lock(folder: &Path, job: &Job) -> Result<File> {
         }
     };
     let is_ours = |name: &String| {
-        [RECORD, STORE, CHECKPOINT, MEMBERS].contains(&name.as_str())
+        [RECORD, STORE, CHECKPOINT, LOG, MEMBERS].contains(&name.as_str())
             || name.starts_with(".outgrow-")
     };
     match names_in(folder)?.iter().find(|name| !is_ours(name)) {

@@ -83,7 +83,7 @@ impl CrossValidator {
         }
         let (folding, search) = (self.folding.parse()?, Search::new(&self.axes, self.trials)?);
         let out = self.predictions.as_deref();
-        let opened = self.trainer.open(data, out, job)?;
+        let opened = self.trainer.open(data, out, job)?.for_a_study();
         if out.is_some() {
             Writer::create(out, &job.inner)?;
         }
@@ -169,7 +169,7 @@ impl LearningCurve {
     /// Trains and tests every fraction.
     pub fn run(mut self, data: Data, job: &Job) -> Result<Curve> {
         self.trainer.require_plain_run("a learning curve")?;
-        let opened = self.trainer.open(data, None, job)?;
+        let opened = self.trainer.open(data, None, job)?.for_a_study();
         let prepared = self.trainer.prepare(opened, None, job)?;
         prepared.require_all_features("a learning curve")?;
         let task = self.trainer.task(&prepared, job)?;

@@ -176,8 +176,8 @@ fn describe_column(column: &ColumnSummary) -> Vec<String> {
 }
 
 pub fn verify_command() -> Command {
-    flags::working("verify", "Check every byte of a model or a store", "verify store")
-        .arg(flags::operand("PATH", "A model or a store"))
+    flags::working("verify", "Check every byte of a model, a store or a checkpoint", "verify store")
+        .arg(flags::operand("PATH", "A model, a store, or the folder MODEL.resume"))
 }
 
 pub fn verify(matches: &ArgMatches) -> Result<()> {

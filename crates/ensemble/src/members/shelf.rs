@@ -13,6 +13,7 @@ use super::Ensemble;
 const PREFIX: &str = "member-";
 const FINISHED: &str = "json";
 const UNDER_WAY: &str = "checkpoint";
+const LOG: &str = "checkpoint.log";
 
 /// Where an ensemble keeps its progress.
 #[derive(Debug, Clone)]
@@ -44,7 +45,7 @@ fn saved_files(folder: &Path) -> Result<Vec<(PathBuf, u64)>> {
         let (stem, extension) =
             path.file_name()?.to_str()?.strip_prefix(PREFIX)?.split_once('.')?;
         let digits = stem.split_once('-')?.1;
-        let is_ours = digits.len() == 16 && [FINISHED, UNDER_WAY].contains(&extension);
+        let is_ours = digits.len() == 16 && [FINISHED, UNDER_WAY, LOG].contains(&extension);
         u64::from_str_radix(digits, 16).ok().filter(|_| is_ours)
     };
     let mut files = Vec::new();
@@ -102,7 +103,9 @@ impl Shelf {
         }
         model.save(&path)?;
         // A quick member has no checkpoint, and one that is left behind is never read.
-        fs::remove_file(self.path(member, UNDER_WAY)).ok();
+        for extension in [UNDER_WAY, LOG] {
+            fs::remove_file(self.path(member, extension)).ok();
+        }
         Ok(())
     }
 

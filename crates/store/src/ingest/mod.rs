@@ -74,6 +74,12 @@ pub fn smallest_ingest_memory(table: &Table, options: &IngestOptions) -> u64 {
     smallest_memory(table, &plan, options.bins, 1) + known.map_or(0, Schema::heap_bytes)
 }
 
+/// The least that each row of `table` takes in a store.
+pub fn smallest_row_bytes(table: &Table, options: &IngestOptions) -> Result<u64> {
+    let known = options.inherit.as_ref().map(|inherited| &*inherited.schema);
+    Ok(Plan::new(table, &options.roles, known)?.smallest_row_bytes())
+}
+
 fn smallest_memory(table: &Table, plan: &Plan, bins: usize, threads: usize) -> u64 {
     // Sparse columns have few distinct values, and a column cannot have more than it has rows.
     let most_cuts = table.rows().map_or(bins, |rows| bins.min(rows as usize));
@@ -133,8 +139,7 @@ fn survey_anew(
         let least = smallest_memory(table, &plan, options.bins, job.threads());
         job.budget().require(least + prior.schema().map_or(0, Schema::heap_bytes), "the ingest")?;
         // The exact size is checked after the survey. This much is sure before it.
-        let dense = if plan.is_sparse { 0 } else { plan.features as u64 };
-        let cells = table.rows().unwrap_or(0).saturating_mul(dense + 1);
+        let cells = table.rows().unwrap_or(0).saturating_mul(plan.smallest_row_bytes());
         require_disk_space(folder, cells, "the store")?;
         Ok(plan)
     };

@@ -29,6 +29,11 @@ impl Plan {
         Self { wanted: wanted.collect(), features, is_sparse, ..Self::default() }
     }
 
+    /// A byte for each feature, unless they may be sparse, and one for the label.
+    pub fn smallest_row_bytes(&self) -> u64 {
+        1 + if self.is_sparse { 0 } else { self.features as u64 }
+    }
+
     /// The features are those of `known`, if it is given, and otherwise all without another role.
     pub fn new(table: &Table, roles: &Roles, known: Option<&Schema>) -> Result<Self> {
         let flags = flags_by_column(table, roles, known.is_some())?;

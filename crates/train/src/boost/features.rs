@@ -3,9 +3,9 @@
 use outgrow_runtime::{Error, Job, Reservation, Result};
 use outgrow_store::columns::SparseWriter;
 
-use super::Training;
 use super::memory::reserve_threads;
 use super::start::Summary;
+use super::{Training, scratch};
 use crate::bin_tree::BinTree;
 use crate::dataset::{Dataset, Layout};
 use crate::feature::{Feature, OpenTo};
@@ -15,7 +15,7 @@ use crate::statistics::{Statistics, attach};
 use crate::{Objective, Rows, bundle, member, task};
 
 /// A view with at most this share of its store's rows is copied, so that passes skip the rest.
-const COMPACTED_SHARE: f64 = 0.55;
+pub(super) const COMPACTED_SHARE: f64 = 0.55;
 
 pub(super) struct Prepared {
     pub features: Vec<Feature>,
@@ -60,6 +60,7 @@ pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
         .start
         .map_or(Ok(Vec::new()), |start| member::adopt(start, store, &mut features))?;
     attach(&features[layout.features.len()..], store, &mut layout, job)?;
+    scratch::require_room(training, &features, &layout, job)?;
     let train = open(&features, layout, job)?;
     let open_valid = |rows: Rows<'_>| {
         if rows.view.rows() == 0 {

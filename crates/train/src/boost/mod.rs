@@ -9,6 +9,7 @@ mod refit;
 mod round;
 mod run;
 mod sample;
+mod scratch;
 mod start;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,13 +19,14 @@ use outgrow_model::{Curve, Member};
 use outgrow_runtime::{Error, Job, Result, hash, release_freed_memory};
 use outgrow_store::{Store, View};
 
-pub use checkpoint::Checkpointing;
 use checkpoint::{Checkpoint, Identity, Progress};
+pub use checkpoint::{Checkpointing, checkpoint_log, is_checkpoint, verify_checkpoint};
 use features::Prepared;
 pub use memory::smallest_training_memory;
 use quantiles::Residuals;
 use round::Learner;
 use run::Run;
+pub use scratch::training_scratch;
 
 use crate::bin_tree::BinTree;
 use crate::feature::Constraints;
@@ -161,9 +163,9 @@ impl<'a> Training<'a> {
 
         let identity =
             |options| self.identity(&params).map(|identity| Checkpoint::new(options, identity));
-        let checkpoint = self.checkpoint.as_ref().map(identity).transpose()?;
+        let mut checkpoint = self.checkpoint.as_ref().map(identity).transpose()?;
         let resumed = checkpoint
-            .as_ref()
+            .as_mut()
             .map(|checkpoint| checkpoint.load(features.len(), outputs))
             .transpose()?
             .flatten();

@@ -39,7 +39,7 @@ impl<'a> Run<'a> {
     pub fn boost(&mut self) -> Result<()> {
         let outcome = self.add_rounds();
         if let (Err(_), Some(checkpoint), false) =
-            (&outcome, &self.checkpoint, self.round_seconds.is_empty())
+            (&outcome, &mut self.checkpoint, self.round_seconds.is_empty())
         {
             // The first error is the one to report, and the last checkpoint still stands.
             if let Err(error) = checkpoint.save(&self.progress) {

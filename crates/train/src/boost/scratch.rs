@@ -1,0 +1,122 @@
+//! An estimate of the scratch space that boosting takes, so that a run that would fill the disk is
+//! refused before it starts. What is not known yet counts as nothing.
+
+use std::collections::BTreeSet;
+
+use outgrow_runtime::{Job, Result, require_disk_space};
+use outgrow_store::columns::Entry;
+
+use super::Training;
+use super::features::COMPACTED_SHARE;
+use crate::Params;
+use crate::dataset::Layout;
+use crate::feature::Feature;
+use crate::grow::{Extent, Workspace};
+
+/// A score, or the weight that a copied row is given.
+const FLOAT_BYTES: f64 = 4.0;
+
+/// The size of the training rows, or of the validation rows. Floats, as counts come from files.
+#[derive(Clone, Copy, Default)]
+struct Bulk {
+    /// The rows of the store, and those of them in the view.
+    stored: f64,
+    chosen: f64,
+    /// The bytes of a row in the columns that are read, and in those of them that are bundles.
+    row_bytes: f64,
+    bundles: f64,
+    has_sparse: bool,
+}
+
+impl Bulk {
+    fn of(features: &[Feature], layout: &Layout) -> Self {
+        let (columns, roles) = (&layout.columns, layout.roles);
+        let bundles: BTreeSet<usize> =
+            features.iter().filter_map(|feature| Some(feature.digit?.bundle)).collect();
+        let unbundled =
+            features.iter().zip(&layout.features).filter(|(one, _)| one.digit.is_none());
+        let read = unbundled.flat_map(|(_, copies)| copies.iter().copied());
+        let read: BTreeSet<_> =
+            read.chain([roles.label]).chain(roles.offset).chain(roles.group).collect();
+        let widths = read.iter().map(|column| columns.encoding(*column).width());
+        let sparse = read.iter().filter(|column| columns.is_sparse(**column)).count() as f64;
+        let entries = columns.entries() as f64 * sparse / columns.width() as f64;
+        let stored = columns.rows() as f64;
+        Self {
+            stored,
+            chosen: layout.rows as f64,
+            row_bytes: (widths.sum::<usize>() + bundles.len()) as f64
+                + size_of::<Entry>() as f64 * entries / stored,
+            bundles: bundles.len() as f64,
+            has_sparse: sparse > 0.0,
+        }
+    }
+
+    fn is_copied(self) -> bool {
+        self.chosen <= COMPACTED_SHARE * self.stored
+    }
+
+    /// The rows that have a state.
+    fn rows(self) -> f64 {
+        if self.is_copied() { self.chosen } else { self.stored }
+    }
+
+    /// The bytes of its files while they are made, and from then on. A copy replaces the bundles.
+    fn files(self) -> [f64; 2] {
+        let (bundles, copy) =
+            (self.stored * self.bundles, self.chosen * (self.row_bytes + FLOAT_BYTES));
+        if self.is_copied() { [bundles + copy, copy] } else { [bundles; 2] }
+    }
+}
+
+/// The scratch for training on a table that has not been ingested, with what is free in the job's
+/// budget. Further classes, bundles and the statistics of categories come on top.
+pub fn training_scratch(params: &Params, rows: u64, row_bytes: u64, job: &Job) -> u64 {
+    let (stored, held_out) = (rows as f64, params.valid_fraction.unwrap_or(0.0));
+    let part = |share| Bulk {
+        stored,
+        chosen: share * stored,
+        row_bytes: row_bytes as f64,
+        ..Bulk::default()
+    };
+    // The rows that are held out and the rest are two views, of a byte for each row.
+    let views = if held_out > 0.0 { 2.0 * stored } else { 0.0 };
+    (views + most_bytes(params, 1, part(1.0 - held_out), part(held_out), job)) as u64
+}
+
+/// Refuses to go on if the scratch folder has no room for what `training` has yet to write.
+pub(super) fn require_room(
+    training: &Training<'_>,
+    features: &[Feature],
+    layout: &Layout,
+    job: &Job,
+) -> Result<()> {
+    let train = Bulk::of(features, layout);
+    let valid = training.valid.map_or_else(Bulk::default, |rows| Bulk {
+        stored: rows.store.columns.rows() as f64,
+        chosen: rows.view.rows() as f64,
+        ..train
+    });
+    match most_bytes(training.params, training.task.outputs(), train, valid, job) as u64 {
+        0 => Ok(()),
+        bytes => require_disk_space(job.scratch_path(), bytes, "training on this table"),
+    }
+}
+
+/// The most that is in scratch at one time. The state of the rows spills as far as it exceeds all
+/// the free memory, though histograms take some of that.
+fn most_bytes(params: &Params, outputs: usize, train: Bulk, valid: Bulk, job: &Job) -> f64 {
+    let scores = FLOAT_BYTES * outputs as f64;
+    let (growing, drawn) = match params.sample {
+        share if share < 1.0 => (share * train.chosen, share * train.chosen),
+        _ => (train.rows(), 0.0),
+    };
+    let mut extent = Extent::new(params, growing as u64, 0, 0, 1);
+    extent.has_sparse = train.has_sparse;
+    let workspace = extent.chunks as f64 * Workspace::bytes(1, outputs, &extent) as f64;
+    let state = workspace + scores * (train.rows() + valid.rows() + drawn);
+    let spilled = (state - job.budget().available() as f64).max(0.0);
+    let sample = drawn * (train.row_bytes + FLOAT_BYTES + scores);
+    let ([making_train, train], [making_valid, valid]) = (train.files(), valid.files());
+    making_train.max(train + making_valid).max(train + valid + sample + spilled)
+}
