@@ -154,3 +154,45 @@ fn a_lookup_serves_training_and_prediction() {
     assert!((found[1] - found[0] - 2.0).abs() < 0.5, "{found:?}");
     assert!(sandbox.run("predict model new.csv").2.contains("--lookup"));
 }
+
+#[test]
+fn lines_that_are_no_examples_keep_their_place_in_predictions_and_stay_out_of_metrics() {
+    let sandbox = Sandbox::with_models();
+    let dressed = |csv: String| csv.replacen('\n', "\n,m,s,,kg,\n", 1) + ",,,,,\nTotal,9,9,,9,\n";
+    sandbox.write("sheet.csv", &dressed(sample(1500..2000)));
+    let (_, out, said) = sandbox.run("predict y.model sheet.csv");
+    let found = numbers(&out, "prediction");
+    assert_eq!(found.len(), 503);
+    assert_eq!(found[1..501], numbers(&sandbox.ok("predict y.model test.csv"), "prediction"));
+    let evaluated = sandbox.json("evaluate y.model sheet.csv");
+    assert_eq!(evaluated["metrics"], sandbox.json("evaluate y.model test.csv")["metrics"]);
+    for said in [said, evaluated["usage"]["warnings"].to_string()] {
+        for part in ["units, from line 2", "empty cells, from line 503", "totals, from line 504"] {
+            assert!(said.contains(part), "{said}");
+        }
+    }
+    sandbox.write("sheet.csv", &dressed(sample(0..1500)));
+    sandbox.ok("train sheet.csv --label y --ignore id,big --trees 20 --out sheet.model");
+    assert!(sandbox.read("sheet.model") == sandbox.read("y.model"));
+}
+
+#[test]
+fn a_name_in_another_letter_case_is_taken_unless_it_has_a_rival() {
+    let sandbox = Sandbox::with_models();
+    let expected = predict(&sandbox, "x,z,c\n0.9,0.5,b\n");
+    assert_eq!(predict(&sandbox, "X,\" Z \",C\n0.9,0.5,b\n"), expected);
+    assert_eq!(predict(&sandbox, "X,x,z,c\n0.1,0.9,0.5,b\n"), expected);
+    sandbox.write("new.jsonl", "{\"X\":0.9,\" z\":0.5,\"C\":\"b\"}\n");
+    let (_, out, said) = sandbox.run("predict y.model new.jsonl --keep C");
+    assert_eq!((numbers(&out, "prediction"), column(&out, "C")), (expected, vec!["b"]));
+    assert!(said.contains("\" z\" is read as \"z\""), "{said}");
+    sandbox.write("twins.jsonl", "{\"X\":0.9,\"x \":0.1,\"z\":0.5,\"c\":\"b\"}\n");
+    sandbox.fails("predict y.model twins.jsonl", 1, &["no column \"x\""]);
+
+    sandbox.write("loud.csv", &sample(1500..2000).replacen("x,z,c,y", "X,Z,C,Y", 1));
+    let metrics =
+        |line: &str, file: &str| sandbox.json(&format!("{line} {file}"))["metrics"].clone();
+    for line in ["evaluate y.model", "train train.csv --label y --trees 2 --out model --valid"] {
+        assert_eq!(metrics(line, "loud.csv"), metrics(line, "test.csv"));
+    }
+}

@@ -86,7 +86,7 @@ impl Data {
         self.options.skips_bad_rows()
     }
 
-    /// Where a label is needed, a line of empty cells can only be a blank line.
+    /// Where a label is needed, a line of empty cells, units or totals cannot be an example.
     pub(crate) fn labelled(mut self) -> Self {
         self.options.empty_rows.get_or_insert(EmptyRows::Skip);
         self
@@ -111,13 +111,22 @@ impl Data {
     }
 
     pub(crate) fn open(self, job: &Job) -> Result<Table> {
+        self.open_like([], job)
+    }
+
+    /// Opens a table that should have the columns `known`, in whatever letter case.
+    pub(crate) fn open_like<'a>(
+        self,
+        known: impl IntoIterator<Item = &'a str>,
+        job: &Job,
+    ) -> Result<Table> {
         if let Some(store) = self.stores().next() {
             return Err(Error::usage(format!(
                 "{} is a store, which holds only bins; this needs the files themselves",
                 store.display()
             )));
         }
-        Table::open(self.sources, &self.options, &job.inner)
+        Table::open_like(self.sources, &Vec::from_iter(known), &self.options, &job.inner)
     }
 }
 

@@ -30,6 +30,7 @@
 //! [`Source`] has a constructor for each of: an Arrow batch reader, an iterator of batches, a
 //! function that replays batches, an ndarray array or view, and a [`Csr`] matrix.
 
+mod aliases;
 mod batch;
 mod file;
 mod lookup;

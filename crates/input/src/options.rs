@@ -63,12 +63,12 @@ pub enum OnBadRow {
     Skip,
 }
 
-/// What to do with a row of delimited text whose cells are all empty, such as `,,,`.
+/// What to do with a line of delimited text that is no example: `,,,`, units or totals.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EmptyRows {
-    /// It is a row of missing values. This is the default, so that predictions stay in line.
+    /// It is a row of missing values. So it is by default, with a warning, to keep predictions in line.
     Keep,
-    /// It is a blank line, as a spreadsheet writes one.
+    /// It is passed over.
     Skip,
 }
 
@@ -104,7 +104,7 @@ pub struct ReadOptions {
     pub not_missing: Option<Vec<String>>,
     /// Columns that hold numbers, whatever else is found in them.
     pub numeric: Option<Vec<String>>,
-    /// What to do with a row whose cells are all empty.
+    /// What to do with a line of empty cells, of units or of totals.
     pub empty_rows: Option<EmptyRows>,
     /// What to do with a row that cannot be read.
     pub on_bad_row: Option<OnBadRow>,
@@ -125,7 +125,11 @@ impl ReadOptions {
         ("missing", "A,B", "More spellings of a missing value in text"),
         ("not-missing", "A,B", "Spellings such as NA that are names, not missing values"),
         ("numeric", "A,B", "Columns to read as numbers; any other value makes a bad row"),
-        ("empty-rows", "keep|skip", "Whether a line of empty cells is a row of missing values"),
+        (
+            "empty-rows",
+            "keep|skip",
+            "Whether a line of empty cells, units or totals counts as a row",
+        ),
         ("on-bad-row", "error|skip", "Stop at a row that cannot be read, or drop and count it"),
         ("lookup", "KEY=TABLE", "Join a row of a .npy array or a keyed Parquet file by column KEY"),
     ];

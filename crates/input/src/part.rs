@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use outgrow_runtime::{Job, Result};
 
+use crate::aliases::Aliases;
 use crate::file::InputFile;
 use crate::spelling::Notation;
 use crate::{Batch, Kind, Wanted};
@@ -49,6 +50,18 @@ pub(crate) struct Part {
     pub columns: Arc<[Found]>,
     /// The `name=value` folders above the file.
     pub partition: Vec<(String, Option<String>)>,
+    pub aliases: Arc<Aliases>,
+}
+
+impl Part {
+    pub fn new(name: Arc<str>, reader: Box<dyn Reader>, columns: Arc<[Found]>) -> Self {
+        Self { name, file: None, reader, columns, partition: Vec::new(), aliases: Arc::default() }
+    }
+
+    /// The name by which the table knows a column of this part.
+    pub fn name_of<'a>(&'a self, found: &'a Found) -> &'a str {
+        self.aliases.get(&found.name).unwrap_or(&found.name)
+    }
 }
 
 /// A reader, and the columns that it found on opening.

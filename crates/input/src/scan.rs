@@ -45,7 +45,18 @@ pub(crate) struct Catalog<'a> {
 
 impl<'a> Catalog<'a> {
     pub fn new(part: &'a Part) -> Self {
-        Self { part, columns: part.columns.iter().map(|found| (&*found.name, found)).collect() }
+        let mut columns: HashMap<_, _> =
+            part.columns.iter().map(|found| (&*found.name, found)).collect();
+        for (own, alias) in part.aliases.iter() {
+            columns.extend(columns.get(&**own).map(|found| (&**alias, *found)));
+        }
+        Self { part, columns }
+    }
+
+    /// `column` under the name that the part's reader has for it.
+    fn own(&self, column: &Wanted) -> Wanted {
+        let name = self.columns.get(&*column.name).map_or(&column.name, |found| &found.name);
+        Wanted { name: name.clone(), kind: column.kind }
     }
 
     pub fn supply(&self, name: &str) -> Option<Supply<'a>> {
@@ -129,7 +140,7 @@ impl<'a> Scan<'a> {
         for (position, column) in self.wanted.iter().chain(probes).enumerate() {
             match catalog.supply(&column.name) {
                 Some(Supply::Reader(notation)) => {
-                    own.push(column.clone());
+                    own.push(catalog.own(column));
                     notations.push(self.settle(&column.name, notation));
                 }
                 _ if position >= self.wanted.len() => {}

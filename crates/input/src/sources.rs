@@ -56,7 +56,7 @@ pub(crate) fn open(
         Source::Replay(replay) => {
             let (reader, columns) = stream::open_replay(replay, job)?;
             let (name, columns) = (stream::NAME.into(), columns.into());
-            return add(Part { name, file: None, reader, columns, partition: Vec::new() });
+            return add(Part::new(name, reader, columns));
         }
         Source::Batches(batches) => return add(spilled_part(ipc::spill(batches, job)?, job)?),
         Source::Deferred(Deferred(open)) => return add(open(job)?),
@@ -94,7 +94,7 @@ fn part(opened: Opened, file: InputFile, mut partition: Vec<(String, Option<Stri
     let (reader, columns) = opened;
     partition.retain(|(name, _)| columns.iter().all(|column| column.name != *name));
     let name = Arc::clone(&file.name);
-    Part { name, file: Some(file), reader, columns: columns.into(), partition }
+    Part { file: Some(file), partition, ..Part::new(name, reader, columns.into()) }
 }
 
 fn open_file(file: &InputFile, options: &Arc<ReadOptions>, job: &Job) -> Result<Opened> {

@@ -10,7 +10,7 @@ use crate::lookup::{self, Joins, LookupTable};
 use crate::part::{Found, Part};
 use crate::scan::{self, Scan, Sink};
 use crate::unify::{Unified, plural, unify};
-use crate::{Fingerprint, Kind, ReadOptions, ScanSummary, Source, sources};
+use crate::{Fingerprint, Kind, ReadOptions, ScanSummary, Source, aliases, sources};
 
 /// A column of a [`Table`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -45,6 +45,18 @@ pub struct Table {
 impl Table {
     /// Finds the files and their columns. Pipes and one-pass sources are copied to scratch.
     pub fn open(sources: Vec<Source>, options: &ReadOptions, job: &Job) -> Result<Self> {
+        Self::open_like(sources, &[], options, job)
+    }
+
+    /// As [`open`](Self::open), for a table that should have the columns `known`. Where a file
+    /// lacks one and has a single column that differs only in letter case or in spaces around it,
+    /// that column takes the known name, with a warning.
+    pub fn open_like(
+        sources: Vec<Source>,
+        known: &[&str],
+        options: &ReadOptions,
+        job: &Job,
+    ) -> Result<Self> {
         if sources.is_empty() {
             return Err(Error::usage("no input was given"));
         }
@@ -64,6 +76,9 @@ impl Table {
             }
             table.lookups.push(LookupTable::open(file, job)?);
         }
+        if !known.is_empty() {
+            table.adopt(known, job)?;
+        }
         table.unified = table.unify(job)?;
         let names = table.columns().iter().map(|column| column.name.len() as u64 + 64);
         table.hold(names.sum())?;
@@ -82,6 +97,30 @@ impl Table {
         }
         self.parts.push(part);
         self.hold(bytes)
+    }
+
+    fn adopt(&mut self, known: &[&str], job: &Job) -> Result<()> {
+        let options = Arc::clone(&self.options);
+        let keys = options.lookups.iter().map(|file| &*file.key);
+        let known: HashSet<&str> = known.iter().copied().chain(keys).collect();
+        for at in 0..self.parts.len() {
+            let (earlier, part) = (self.parts[..at].last(), &self.parts[at]);
+            if let Some(alike) = earlier.filter(|other| Arc::ptr_eq(&other.columns, &part.columns))
+            {
+                self.parts[at].aliases = Arc::clone(&alike.aliases);
+                continue;
+            }
+            let found = aliases::find(&part.columns, &known);
+            if let Some((own, alias)) = found.iter().min() {
+                let (name, count) = (&part.name, found.len());
+                job.warn(&format!(
+                    "{name} spells {count} column name(s) differently: {own:?} is read as {alias:?}"
+                ));
+            }
+            self.hold(found.keys().map(|name| 160 + 2 * name.len() as u64).sum())?;
+            self.parts[at].aliases = Arc::new(found);
+        }
+        Ok(())
     }
 
     /// The columns of the parts, and then those of the lookups.

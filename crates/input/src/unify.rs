@@ -34,8 +34,8 @@ pub(crate) fn unify(parts: &[Part], options: &ReadOptions, job: &Job) -> Result<
         let repeats = index > 0 && Arc::ptr_eq(&part.columns, &parts[index - 1].columns);
         let own = if repeats { &[] } else { &*part.columns };
         for found in own.iter().chain(&folders[index]) {
-            let position = *positions.entry(found.name.as_str()).or_insert_with(|| {
-                let name = found.name.clone();
+            let position = *positions.entry(part.name_of(found)).or_insert_with(|| {
+                let name = part.name_of(found).to_owned();
                 unified.columns.push(ColumnInfo { name, kind: Kind::Number, sparse: true });
                 claims.push(Claims::default());
                 claims.len() - 1

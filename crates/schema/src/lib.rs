@@ -93,6 +93,14 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// The names of all its columns, whatever their role, and of the keys of its lookups.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let features = self.columns.iter().map(|column| &column.name);
+        let roles = [&self.weight, &self.group, &self.offset].into_iter().flatten();
+        let keys = self.lookups.iter().map(|lookup| &lookup.key);
+        features.chain([&self.label.name]).chain(roles).chain(keys).map(String::as_str)
+    }
+
     /// About how much memory the schema takes.
     pub fn heap_bytes(&self) -> u64 {
         let column_bytes = |column: &Column| {

@@ -41,7 +41,7 @@ pub(super) struct Piece<'a> {
 impl<'a> Labelled<'a> {
     pub fn open(asked: &'a Evaluator, data: Data, metrics: &Metrics, job: &'a Job) -> Result<Self> {
         let (skips, grouped) = (data.skips_bad_rows(), metrics.needs_groups());
-        let table = data.labelled().open(job)?;
+        let table = data.labelled().open_like(asked.model.inner.schema.names(), job)?;
         let mut blocks = Blocks::new(&asked.model, &table, job)?;
         let truths = Truths::new(asked, &table, &mut blocks, grouped, skips, job)?;
         Ok(Self { table, blocks, truths, grouped, job })

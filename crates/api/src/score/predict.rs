@@ -71,7 +71,7 @@ impl Predictor {
     /// Writes the results in the format that `out` ends in, and returns the number of rows. The
     /// file appears whole or not at all. `-` is CSV on standard output.
     pub fn write(&self, data: Data, out: impl AsRef<Path>, job: &Job) -> Result<u64> {
-        let (out, table) = (out.as_ref(), data.open(job)?);
+        let (out, table) = (out.as_ref(), data.open_like(self.model.inner.schema.names(), job)?);
         output::protect(output::files_of(&table).iter().chain(&self.model.origin), out)?;
         let (columns, rows) = (Results::new(self)?.columns(), table.rows().unwrap_or(0));
         let footer = Writer::footer_bytes(out, columns, rows);
@@ -93,7 +93,7 @@ impl Predictor {
         job: &Job,
         mut sink: impl FnMut(RecordBatch) -> Result<()> + Send,
     ) -> Result<u64> {
-        let table = data.open(job)?;
+        let table = data.open_like(self.model.inner.schema.names(), job)?;
         Run::new(self, &table, (0, "prediction"), job)?.feed(&table, &mut sink)
     }
 }

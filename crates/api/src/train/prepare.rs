@@ -142,7 +142,11 @@ impl Trainer {
         };
         let valid = self.valid.take().map(|data| {
             let skips = data.skips_bad_rows();
-            Ok::<_, Error>((data.labelled().open(job)?, skips))
+            let known: Vec<&str> = match &rows {
+                Source::Table(table) => table.columns().iter().map(|one| &*one.name).collect(),
+                Source::Store(store) => store.schema.names().collect(),
+            };
+            Ok::<_, Error>((data.labelled().open_like(known, job)?, skips))
         });
         let valid = valid.transpose()?;
         let valid_table = valid.as_ref().map(|(table, _)| table);

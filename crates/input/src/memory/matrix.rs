@@ -125,7 +125,7 @@ pub(super) fn open(matrix: Box<dyn Matrix>, columns: MatrixColumns, job: &Job) -
     let found = columns.found((rows, width), matrix.is_sparse())?.into();
     let most_entries = (0..rows).map_while(|row| matrix.entries(row)).max().unwrap_or(0);
     let reader = Box::new(MatrixReader { matrix, beside: columns.beside, most_entries });
-    Ok(Part { name: NAME.into(), file: None, reader, columns: found, partition: Vec::new() })
+    Ok(Part::new(NAME.into(), reader, found))
 }
 
 pub(super) fn spill<T: Element>(

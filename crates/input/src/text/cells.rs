@@ -105,6 +105,13 @@ impl<'a> Cells<'a> {
         }
     }
 
+    /// Sets a cell of a column that is wanted as a category, and leaves any other missing.
+    pub fn set_if_name(&mut self, index: usize, text: &str) {
+        if self.request.wanted[index].kind == Kind::Category {
+            self.set(index, text);
+        }
+    }
+
     /// Sets a cell, at most once for each row.
     pub fn set(&mut self, index: usize, text: &str) {
         let (row, wanted) = (self.row(), &self.request.wanted[index]);

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use foldhash::HashMap;
 use outgrow_runtime::{Job, Result};
 
+use super::asides::{Aside, Asides, Tally};
 use super::cells::{self, Cells};
 use super::dialect;
 use super::fields::Fields;
@@ -13,7 +14,7 @@ use super::records::Splitter;
 use super::unpack::{Start, TextFile};
 use crate::part::{Emit, Faults, Found, Opened, Reader, Request};
 use crate::spelling::{Evidence, Notation, Spelling};
-use crate::{Batch, DecimalMark, EmptyRows, Wanted};
+use crate::{Batch, DecimalMark, Wanted};
 
 /// The rows from which kinds are first guessed.
 const SAMPLE_ROWS: usize = 2000;
@@ -27,6 +28,7 @@ struct CsvReader {
     first_field: usize,
     /// The length and the hash of the header.
     header: Option<(usize, u64)>,
+    asides: Asides,
     spelling: Spelling,
     guessing: bool,
 }
@@ -44,12 +46,15 @@ pub(super) fn open(
     let splitter = Splitter::Delimited(delimiter);
     let width = dialect.names.len();
     let names: Vec<String> = dialect.names.into_iter().flatten().collect();
+    let (units_line, typed) = (dialect.units_line, dialect.typed);
+    let asides = Asides { delimiter, units_line, typed, policy: file.options.empty_rows };
     let mut reader = CsvReader {
         records: Records { file, splitter, skip_lines: dialect.skip_lines, longest: 0 },
         delimiter,
         width,
         first_field: width - names.len(),
         header: dialect.header.as_deref().map(signature),
+        asides,
         spelling,
         guessing: true,
     };
@@ -80,13 +85,10 @@ struct Route {
 impl CsvReader {
     /// Whether `record` is a row, and not the header of a file that was appended to this one.
     fn is_row(&self, record: &str) -> bool {
-        let is_empty = || Fields::new(record, self.delimiter).all(|cell| cell.is_empty());
-        let skips_empty = self.records.file.options.empty_rows == Some(EmptyRows::Skip);
         let is_header =
             |header: (usize, u64)| header.0 == record.len() && header == signature(record);
         // The only value of a one-column row may well equal the column's name.
-        let repeats_header = self.width > 1 && self.header.is_some_and(is_header);
-        !(repeats_header || (skips_empty && is_empty()))
+        self.width == 1 || !self.header.is_some_and(is_header)
     }
 
     /// What is wrong with a row, given that `read` fields have been taken from `fields`.
@@ -109,7 +111,9 @@ impl CsvReader {
             let record = self.records.file.decode(record, job);
             let mut fields = Fields::new(&record, self.delimiter);
             let cells: Vec<_> = fields.by_ref().take(self.width).collect();
-            if self.is_row(&record) && self.layout_fault(cells.len(), fields).is_none() {
+            let is_data =
+                matches!(self.asides.of(&record, line), None | Some(Aside::PossibleTotals));
+            if is_data && self.is_row(&record) && self.layout_fault(cells.len(), fields).is_none() {
                 for (column, cell) in evidence.iter_mut().zip(&cells[self.first_field..]) {
                     column.add(cell, line, &self.spelling);
                 }
@@ -155,14 +159,30 @@ impl CsvReader {
         routes
     }
 
-    fn parse(&self, piece: &Piece, routes: &[Route], request: &Request<'_>) -> (Batch, Faults) {
+    fn parse(
+        &self,
+        piece: &Piece,
+        routes: &[Route],
+        request: &Request<'_>,
+    ) -> ((Batch, Faults), Tally) {
+        let mut tally = Tally::default();
         let mut cells = Cells::new(request, &self.spelling, piece, |_| false);
         for (record, line) in piece.records() {
             let record = self.records.file.decode(record, request.job);
             if !self.is_row(&record) {
                 continue;
             }
+            let aside = self.asides.of(&record, line).inspect(|aside| tally.add(*aside, 1, line));
+            if aside.is_some_and(|aside| self.asides.skips(aside)) {
+                continue;
+            }
             cells.start_row(line);
+            if aside.is_some_and(|aside| aside != Aside::PossibleTotals) {
+                for (route, text) in routes.iter().zip(Fields::new(&record, self.delimiter)) {
+                    route.columns.iter().for_each(|index| cells.set_if_name(*index, &text));
+                }
+                continue;
+            }
             let (mut fields, mut read) = (Fields::new(&record, self.delimiter), 0);
             for route in routes {
                 if let Some(index) = route.direct
@@ -180,7 +200,7 @@ impl CsvReader {
                 cells.refuse_row(problem);
             }
         }
-        cells.finish(&self.records, piece)
+        (cells.finish(&self.records, piece), tally)
     }
 }
 
@@ -196,8 +216,14 @@ impl Reader for CsvReader {
     fn scan(&self, request: &Request<'_>, emit: &mut Emit<'_>) -> Result<()> {
         let (routes, appetite) = (self.routes(request), cells::appetite(request.wanted, |_| false));
         let parse = |piece: &Piece| self.parse(piece, &routes, request);
-        let take = |(batch, faults)| emit(batch, faults).map(ControlFlow::Continue);
-        self.records.for_each(request.memory, appetite, request.job, parse, take).map(drop)
+        let mut tally = Tally::default();
+        let take = |((batch, faults), later)| {
+            tally.merge(later);
+            emit(batch, faults).map(ControlFlow::Continue)
+        };
+        self.records.for_each(request.memory, appetite, request.job, parse, take)?;
+        self.asides.report(&tally, self.records.file.name(), request.job);
+        Ok(())
     }
 
     fn is_guessing(&self) -> bool {

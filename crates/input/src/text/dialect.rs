@@ -24,6 +24,10 @@ pub(super) struct Dialect {
     pub names: Vec<Option<String>>,
     /// The header as it is written, to know it when it comes again.
     pub header: Option<String>,
+    /// The line of a row of units below the header.
+    pub units_line: Option<u64>,
+    /// The kind of each field that holds something other than names.
+    pub typed: Vec<Option<Kind>>,
 }
 
 struct Row<'a> {
@@ -67,7 +71,16 @@ pub(super) fn detect(file: &TextFile, start: &Start, tabbed: bool, job: &Job) ->
     }
     if options.header.unwrap_or_else(|| !shape.is_data(first)) {
         let (names, header) = (names_in(first, name, job), Some(first.text.to_string()));
-        return Ok(Dialect { delimiter, skip_lines: first.lines.1, names, header });
+        let units = rows.get(titles + 1).filter(|row| shape.is_units(row));
+        let (skip_lines, units_line) = (first.lines.1, units.map(|row| row.lines.0 + 1));
+        return Ok(Dialect {
+            delimiter,
+            skip_lines,
+            names,
+            header,
+            units_line,
+            typed: shape.typed,
+        });
     }
     if options.header.is_none() {
         job.warn(&format!(
@@ -76,7 +89,8 @@ pub(super) fn detect(file: &TextFile, start: &Start, tabbed: bool, job: &Job) ->
         ));
     }
     let names = (0..first.cells.len()).map(|field| Some(unnamed(field))).collect();
-    Ok(Dialect { delimiter, skip_lines: first.lines.0, names, header: None })
+    let (skip_lines, typed) = (first.lines.0, shape.typed);
+    Ok(Dialect { delimiter, skip_lines, names, header: None, units_line: None, typed })
 }
 
 fn unnamed(field: usize) -> String {
@@ -192,6 +206,21 @@ impl Shape {
         let pairs: Vec<_> =
             typed.filter_map(|(cell, kind)| Some((self.kind_of(cell)?, (*kind)?))).collect();
         !pairs.is_empty() && pairs.iter().all(|(found, usual)| found == usual)
+    }
+
+    /// Whether `row` has no value, and words or dashes where the rows below have values. Beside a
+    /// name, a single word may be a stray value.
+    fn is_units(&self, row: &Row<'_>) -> bool {
+        let (mut marks, mut words, mut has_name) = (0, 0, false);
+        for (cell, usual) in row.cells.iter().zip(&self.typed) {
+            match (self.kind_of(cell), usual) {
+                (Some(Kind::Category), Some(_)) => words += 1,
+                (Some(Kind::Category), None) => has_name = true,
+                (Some(_), _) => return false,
+                (None, _) => marks += usize::from(["-", "–", "—"].contains(&&**cell)),
+            }
+        }
+        if has_name { words > 1 } else { words + marks > 0 && self.width > 1 }
     }
 
     /// The rows above the header. Where there is no header, only comments count as such.

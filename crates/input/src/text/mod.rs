@@ -3,6 +3,7 @@
 //! One thread unpacks the file and cuts it into pieces of whole records, and all threads parse
 //! the pieces.
 
+mod asides;
 mod cells;
 mod csv;
 mod dialect;

@@ -160,3 +160,38 @@ fn a_row_of_empty_cells_is_kept_unless_asked() {
     assert_eq!(shown("a,b\n1,2\n,\n", &[]), "a b | 1 2 | _ _");
     assert_eq!(shown("a,b\n1,2\n,\n", &[("empty-rows", "skip")]), "a b | 1 2");
 }
+
+#[test]
+fn units_and_totals_are_told_from_rows_and_reported() {
+    let rows = "1,a,2.5\n2,b,3.5\n3,a,4\n";
+    let (header, read) = ("id name:category mass", "1 a 2.5 | 2 b 3.5 | 3 a 4");
+    for (above, below, kept, warning) in [
+        (",,kg\n", "", format!("_ _ _ | {read}"), "units, from line 2"),
+        ("-,,-\n", "", format!("_ _ _ | {read}"), "units, from line 2"),
+        ("no.,text,[kg]\n", "", format!("_ text _ | {read}"), "units, from line 2"),
+        ("", "Total,,10\n", format!("{read} | _ _ _"), "totals, from line 5"),
+        ("", "\"GRAND TOTAL:\",10\n", format!("{read} | _ 10 _"), "totals, from line 5"),
+        ("", ",,\n,,\n", format!("{read} | _ _ _ | _ _ _"), "2 line(s) of empty cells"),
+    ] {
+        let text = format!("id,name,mass\n{above}{rows}{below}");
+        let skipping = read_file("t.csv", &text, &[("empty-rows", "skip")]).unwrap();
+        assert_eq!(skipping.shown(), format!("{header} | {read}"));
+        assert_says(&skipping.warnings, &["passed over", warning]);
+        let keeping = read_file("t.csv", &text, &[]).unwrap();
+        assert_eq!(keeping.shown(), format!("{header} | {kept}"));
+        assert_says(&keeping.warnings, &["counts as a row", warning]);
+    }
+}
+
+#[test]
+fn a_row_that_may_be_data_is_never_passed_over() {
+    let read = |rows: &str| {
+        read_file("t.csv", format!("bet,odds\n{rows}"), &[("empty-rows", "skip")]).unwrap()
+    };
+    let totals = read("Spread,1\nTotal,2\n");
+    assert_eq!(totals.rows[1], ["Total", "2"]);
+    assert_says(&totals.warnings, &["totals, from line 3", "read as data"]);
+    for first in ["Spread,-", "Spread,evens", "NA,NA"] {
+        assert_eq!(read(&format!("{first}\nLine,1\nLine,2\n")).rows.len(), 3, "{first}");
+    }
+}
