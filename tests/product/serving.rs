@@ -87,3 +87,34 @@ fn a_wrong_row_is_a_typed_error() {
     assert!(layout.predict(&[1.into()]).unwrap_err().to_string().contains("3 are needed"));
     assert!(layout.predict(&["wide".into(), 1.into(), "a".into()]).is_err());
 }
+
+#[test]
+fn text_is_read_as_the_command_reads_it_or_refused() {
+    let sandbox = Sandbox::new();
+    let days = [("2024-03-25", 0), ("26 Mar 2024", 1), ("NA", 2), ("3/27/2024 1:05 PM", 3)];
+    let prices = [("1.5", 0), ("$1,200.50", 4), ("#N/A", 8), ("12%", 12)];
+    let shops = [("a", 0), ("NULL", 16), ("7.50", 32)];
+    let mut rows = Vec::new();
+    for ((day, a), (price, b)) in days.iter().flat_map(|day| prices.map(|price| (*day, price))) {
+        rows.extend(shops.map(|(shop, c)| ([day, price, shop], a + b + c)));
+    }
+    let line = |(cells, y): &([&str; 3], i32)| format!("\"{}\",{y}.5\n", cells.join("\",\""));
+    let lines: String = rows.iter().map(line).collect();
+    sandbox.write("sales.csv", &format!("day,price,shop,y\n{}", lines.repeat(20)));
+    sandbox.ok("train sales.csv --label y --trees 30 --learning-rate 0.5 --out model");
+    let expected = numbers(&sandbox.ok("predict model sales.csv"), "prediction");
+    let model = Model::load(sandbox.path("model")).unwrap();
+    let mut layout = model.layout(["day", "price", "shop"]).unwrap();
+    for ((cells, y), expected) in rows.iter().zip(expected) {
+        assert_eq!(layout.predict(&cells.map(Value::Text)).unwrap().value(), expected, "{cells:?}");
+        assert!((expected - f64::from(*y) - 0.5).abs() < 0.25, "{cells:?} gives {expected}");
+    }
+    for (cells, cause) in [
+        (["01/02/2024", "1", "a"], "the day or the month first"),
+        (["20240325", "1", "a"], "is not a date"),
+        (["2024-03-25", "1,234", "a"], "a fraction or thousands"),
+    ] {
+        let refusal = layout.predict(&cells.map(Value::Text)).unwrap_err();
+        assert!(refusal.kind() == ErrorKind::Input && refusal.to_string().contains(cause));
+    }
+}

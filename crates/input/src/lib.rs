@@ -32,6 +32,7 @@
 
 mod aliases;
 mod batch;
+mod evidence;
 mod file;
 mod lookup;
 mod memory;
@@ -39,7 +40,6 @@ mod options;
 mod part;
 mod scan;
 mod sources;
-mod spelling;
 mod table;
 mod text;
 mod typed;
@@ -49,8 +49,9 @@ mod writer;
 pub use batch::{Batch, TextValues, Values};
 pub use file::Fingerprint;
 pub use memory::{Csr, Element, MatrixColumns};
-pub use options::{DateOrder, DecimalMark, EmptyRows, Format, LookupFile, OnBadRow, ReadOptions};
+pub use options::{EmptyRows, Format, LookupFile, OnBadRow, ReadOptions};
 pub use outgrow_schema::Kind;
+pub use outgrow_schema::spelling::{DateOrder, DecimalMark};
 pub use scan::ScanSummary;
 pub use sources::{Deferred, Source};
 pub use table::{ColumnInfo, Table, Wanted};

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use outgrow_runtime::{Error, Result, did_you_mean};
+use outgrow_schema::spelling::{DateOrder, DecimalMark, Notation, Spelling};
 
 /// A file format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,24 +35,6 @@ impl Format {
             _ => return None,
         })
     }
-}
-
-/// The mark between the whole and the fractional part of a number.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum DecimalMark {
-    /// `1,234.5`
-    Point,
-    /// `1.234,5`
-    Comma,
-}
-
-/// How to read a date such as `01/02/2024`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum DateOrder {
-    /// The first of February.
-    DayFirst,
-    /// The second of January.
-    MonthFirst,
 }
 
 /// What to do with a row that cannot be read.
@@ -187,6 +170,23 @@ impl ReadOptions {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn notation(&self) -> Notation {
+        Notation { decimal: self.decimal, date_order: self.date_order }
+    }
+
+    pub(crate) fn text_spelling(&self) -> Spelling {
+        Spelling {
+            names_can_be_missing: true,
+            missing: self.missing.clone().unwrap_or_default(),
+            not_missing: self.not_missing.clone().unwrap_or_default(),
+        }
+    }
+
+    /// JSON has `null`, so its strings are names unless the user says otherwise.
+    pub(crate) fn json_spelling(&self) -> Spelling {
+        Spelling { names_can_be_missing: false, ..self.text_spelling() }
     }
 
     /// Whether a row that cannot be read is dropped and counted.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use outgrow_runtime::{Job, Result};
+use outgrow_schema::spelling::Notation;
 
 use crate::aliases::Aliases;
 use crate::file::InputFile;
-use crate::spelling::Notation;
 use crate::{Batch, Kind, Wanted};
 
 /// A column as one part has it.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, StringArray};
 use foldhash::HashMap;
 use outgrow_runtime::{Error, Job, MIB, Result};
+use outgrow_schema::spelling::{Notation, Spelling};
 
 use crate::part::{Faults, Found, Part, Request};
-use crate::spelling::{Notation, Spelling};
 use crate::typed::convert::convert;
 use crate::unify::Unified;
 use crate::{Batch, Kind, ReadOptions, Values, Wanted};
@@ -179,7 +179,7 @@ impl<'a> Scan<'a> {
     /// The flags come first, then what the file shows, then what the other files show.
     fn settle(&self, name: &str, own: Notation) -> Notation {
         let shared = self.positions.get(name).map(|position| self.unified.notations[*position]);
-        Notation::asked(self.options).or(own).or(shared.unwrap_or_default())
+        self.options.notation().or(own).or(shared.unwrap_or_default())
     }
 
     fn add_constants(
@@ -202,7 +202,7 @@ impl<'a> Scan<'a> {
                 let entries = Arc::new(StringArray::from(vec![*value]));
                 let array: ArrayRef =
                     Arc::new(arrow_array::UInt8DictionaryArray::new(keys, entries));
-                convert(&array, column, &Spelling::default(), Notation::asked(self.options), faults)
+                convert(&array, column, &Spelling::default(), self.options.notation(), faults)
             });
             batch.columns.push(values.clone());
         }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 use outgrow_runtime::{Error, Job, Result};
+use outgrow_schema::spelling::{Notation, Spelling};
 
+use crate::evidence::Evidence;
 use crate::part::{Found, Part};
-use crate::spelling::{Evidence, Notation, Spelling};
 use crate::{ColumnInfo, Kind, MAX_COLUMNS, ReadOptions};
 
 /// The columns of a table, and what is known of each across its parts.

@@ -5,6 +5,7 @@
 //! [`UNSEEN`].
 
 mod dictionary;
+pub mod spelling;
 
 use serde::{Deserialize, Serialize};
 

@@ -61,10 +61,10 @@ impl Layout {
             for (column, cells) in used.iter().zip(cells.chunks_mut(stride)) {
                 let place = self.places[*column as usize];
                 let column = &model.inner.schema.columns[*column as usize];
-                fill(cells, &block, |row| cell(row, place).encode(column, &mut self.spelling))?;
+                fill(cells, &block, |row| self.encoder.encode(cell(row, place), column))?;
             }
             if let Some((place, name)) = self.offset.zip(model.offset()) {
-                fill(&mut offsets, &block, |row| cell(row, place).as_offset(name))?;
+                fill(&mut offsets, &block, |row| self.encoder.offset(cell(row, place), name))?;
             }
             let columns: Vec<_> = cells.chunks(stride).map(ColumnValues::F64).collect();
             predictor.predict(&columns, Some(&offsets), block.len(), &mut self.workspace, out);

@@ -20,10 +20,12 @@ impl Model {
     /// Predicts each row of `batch`, whose columns are found by name.
     ///
     /// The result has one column for each class, or a single one for a quantity. For nested
-    /// columns, or dates written as text, use a `Predictor`.
+    /// columns, use a `Predictor`.
     pub fn predict_batch(&self, batch: &RecordBatch) -> Result<Array2<f64>> {
         let fields = batch.schema_ref().fields();
         let mut layout = self.layout(fields.iter().map(|field| field.name()))?;
+        // Arrow has nulls, so its strings are names, as they are to the readers.
+        layout.encoder.spelling.names_can_be_missing = false;
         let used = self.predictor()?.used_columns().iter().map(|column| *column as usize);
         let used = used.map(|at| (layout.places[at], self.inner.schema.columns[at].kind));
         let mut columns: Vec<Option<Cells>> = fields.iter().map(|_| None).collect();

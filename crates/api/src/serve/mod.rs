@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use outgrow_model::Workspace;
 use outgrow_runtime::did_you_mean;
 
+use self::value::Encoder;
 pub use self::value::Value;
 use crate::{Error, Model, Result};
 
@@ -63,7 +64,7 @@ pub struct Layout {
     places: Vec<usize>,
     offset: Option<usize>,
     row: Vec<f64>,
-    spelling: String,
+    encoder: Encoder,
     workspace: Workspace,
     prediction: Prediction,
 }
@@ -92,7 +93,7 @@ impl Model {
             places: self.features().map(|feature| place(feature.name)).collect::<Result<_>>()?,
             offset: self.offset().map(place).transpose()?,
             row: vec![f64::NAN; self.features().len()],
-            spelling: String::with_capacity(value::LONGEST_NUMBER),
+            encoder: Encoder::new(),
             workspace: self.predictor()?.workspace(),
             prediction: Prediction { model: self.clone(), values },
         })
@@ -117,7 +118,8 @@ impl Model {
 }
 
 impl Layout {
-    /// Predicts one row, with one value for each column of the layout. It allocates nothing.
+    /// Predicts one row, with one value for each column of the layout. It allocates nothing,
+    /// unless a number or a category is text in an unusual spelling, such as `$1,200.50`.
     pub fn predict(&mut self, row: &[Value<'_>]) -> Result<&Prediction> {
         self.require_width(row.len())?;
         self.predict_with(|place| row[place])
@@ -128,10 +130,10 @@ impl Layout {
         let (predictor, schema) = (model.predictor()?, &model.inner.schema);
         for column in predictor.used_columns().iter().map(|column| *column as usize) {
             let value = value_at(self.places[column]);
-            self.row[column] = value.encode(&schema.columns[column], &mut self.spelling)?;
+            self.row[column] = self.encoder.encode(value, &schema.columns[column])?;
         }
         let offset = match self.offset.zip(model.offset()) {
-            Some((place, name)) => value_at(place).as_offset(name)?,
+            Some((place, name)) => self.encoder.offset(value_at(place), name)?,
             None => 0.0,
         };
         predictor.predict_row(&self.row, offset, &mut self.workspace, values);

@@ -3,12 +3,13 @@
 use std::fmt::Write;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use outgrow_schema::spelling::{Notation, Spelling, excerpt, plain_number};
 use outgrow_schema::{Column, Kind, UNSEEN};
 
 use crate::{Error, Result};
 
 /// Room for the digits of any `f64`, written without an exponent.
-pub(super) const LONGEST_NUMBER: usize = 400;
+const LONGEST_NUMBER: usize = 400;
 
 /// One cell of a row. Numbers, text, booleans, `SystemTime` and `Option` convert to it.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -22,90 +23,93 @@ pub enum Value<'a> {
     Integer(i64),
     /// True or false.
     Boolean(bool),
-    /// A category, or a plain number or `true` or `false` for a column of that kind.
+    /// A category, or a number, a boolean, a time or a missing value as CSV may spell it.
     Text(&'a str),
 }
 
-impl Value<'_> {
-    /// The value as the trees read it. `spelling` is scratch.
-    #[inline]
-    pub(super) fn encode(self, column: &Column, spelling: &mut String) -> Result<f64> {
-        if column.kind == Kind::Category {
-            return Ok(self.code(column, spelling));
-        }
-        let fits = |number: &f64| {
-            column.kind != Kind::Boolean || number.is_nan() || [0.0, 1.0].contains(number)
-        };
-        self.number().filter(fits).ok_or_else(|| self.misfit(&column.name, column.kind))
+/// Turns values into the numbers that the trees read.
+#[derive(Debug)]
+pub(super) struct Encoder {
+    pub spelling: Spelling,
+    /// Scratch for the name of a number.
+    digits: String,
+}
+
+impl Encoder {
+    pub fn new() -> Self {
+        let spelling = Spelling { names_can_be_missing: true, ..Spelling::default() };
+        Self { spelling, digits: String::with_capacity(LONGEST_NUMBER) }
     }
 
-    pub(super) fn as_offset(self, name: &str) -> Result<f64> {
-        let offset = self.number().filter(|offset| offset.is_finite());
+    #[inline]
+    pub fn encode(&mut self, value: Value<'_>, column: &Column) -> Result<f64> {
+        match column.kind {
+            Kind::Category => Ok(self.code(value, column)),
+            kind => self.number(value, &column.name, kind),
+        }
+    }
+
+    pub fn offset(&self, value: Value<'_>, name: &str) -> Result<f64> {
+        let offset = self.number(value, name, Kind::Number).ok().filter(|it| it.is_finite());
         offset.ok_or_else(|| Error::input(format!("the offset {name:?} must be a finite number")))
     }
 
     #[inline]
-    fn number(self) -> Option<f64> {
-        match self {
-            Self::Missing | Self::Text("") => Some(f64::NAN),
-            Self::Number(number) => Some(number),
-            Self::Integer(number) => Some(number as f64),
-            Self::Boolean(truth) => Some(f64::from(truth)),
-            Self::Text(text) => text.trim().parse().ok().or_else(|| truth(text).map(f64::from)),
+    fn number(&self, value: Value<'_>, column: &str, kind: Kind) -> Result<f64> {
+        let number = match value {
+            Value::Missing => f64::NAN,
+            Value::Number(number) => number,
+            Value::Integer(number) => number as f64,
+            Value::Boolean(truth) => f64::from(truth),
+            Value::Text(text) => return self.parse(text, column, kind),
+        };
+        if kind == Kind::Boolean && !number.is_nan() && ![0.0, 1.0].contains(&number) {
+            return Err(Error::input(format!(
+                "{number} in column {column:?} is not true or false"
+            )));
         }
+        Ok(number)
+    }
+
+    /// No other row can settle the notation, so what could be read in two ways is refused.
+    fn parse(&self, text: &str, column: &str, kind: Kind) -> Result<f64> {
+        if let (Kind::Number, Some(number)) = (kind, plain_number(text.trim().as_bytes())) {
+            return Ok(number);
+        }
+        self.spelling.value(text, kind, Notation::default()).map_err(|misfit| {
+            let advice = match (misfit.flags, kind) {
+                (None, _) => "",
+                (_, Kind::Time) => "; write it as 2024-03-25",
+                _ => "; write it as 1234.5",
+            };
+            let (text, reason) = (excerpt(text), misfit.reason);
+            Error::input(format!("{text} in column {column:?} {reason}{advice}"))
+        })
     }
 
     /// Follows the readers, which give `7`, `7.0` and `"7.00"` one name.
-    fn code(self, column: &Column, spelling: &mut String) -> f64 {
-        spelling.clear();
-        let written = match self {
-            Self::Missing | Self::Text("") => return f64::NAN,
-            Self::Number(number) if number.is_nan() => return f64::NAN,
-            Self::Number(number) if number.fract() == 0.0 && number.abs() < 1e19 => {
-                write!(spelling, "{}", number as i128)
+    fn code(&mut self, value: Value<'_>, column: &Column) -> f64 {
+        let (digits, known) = (&mut self.digits, &column.categories);
+        let code = |name: &str| known.code(name).map_or(UNSEEN, f64::from);
+        digits.clear();
+        let written = match value {
+            Value::Missing => return f64::NAN,
+            Value::Number(number) if number.is_nan() => return f64::NAN,
+            Value::Number(number) if number.fract() == 0.0 && number.abs() < 1e19 => {
+                write!(digits, "{}", number as i128)
             }
-            Self::Number(number) => write!(spelling, "{number}"),
-            Self::Integer(number) => write!(spelling, "{number}"),
-            Self::Boolean(truth) => write!(spelling, "{truth}"),
-            Self::Text(text) => {
-                return match (column.categories.code(text), respelled(text)) {
-                    (Some(code), _) => code.into(),
-                    (None, Some(value)) => value.code(column, spelling),
-                    (None, None) => UNSEEN,
-                };
+            Value::Number(number) => write!(digits, "{number}"),
+            Value::Integer(number) => write!(digits, "{number}"),
+            Value::Boolean(truth) => write!(digits, "{truth}"),
+            // A model that has the category `NA` was trained on data in which it is a name.
+            Value::Text(text) => {
+                let respelled = || self.spelling.name(text, Notation::default());
+                let found = known.code(text).map(f64::from);
+                return found.unwrap_or_else(|| respelled().map_or(f64::NAN, |name| code(&name)));
             }
         };
-        written.ok().and_then(|()| column.categories.code(spelling)).map_or(UNSEEN, f64::from)
+        written.map_or(UNSEEN, |()| code(digits))
     }
-
-    #[cold]
-    fn misfit(self, column: &str, kind: Kind) -> Error {
-        let needed = match kind {
-            Kind::Boolean => "true or false",
-            Kind::Time => "a time, as seconds since 1970",
-            _ => "a number",
-        };
-        let given = match (self, self.number()) {
-            (Self::Text(text), _) => format!("{text:?}"),
-            (_, number) => number.unwrap_or(f64::NAN).to_string(),
-        };
-        Error::input(format!("{given} in column {column:?} is not {needed}"))
-    }
-}
-
-fn truth(text: &str) -> Option<bool> {
-    let is = |word: &str| text.eq_ignore_ascii_case(word);
-    (is("true") || is("false")).then(|| is("true"))
-}
-
-/// The value behind text that is not a name as it stands. Codes such as `007` and `12e4` are.
-fn respelled(text: &str) -> Option<Value<'static>> {
-    let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
-    let is_code = matches!(digits, [b'0', b'0'..=b'9', ..]);
-    let is_decimal = digits.first().is_some_and(u8::is_ascii_digit)
-        && digits.iter().any(|mark| b".+-".contains(mark));
-    let number = text.parse().ok().filter(|_| is_decimal && !is_code);
-    number.map(Value::Number).or_else(|| truth(text).map(Value::Boolean))
 }
 
 macro_rules! value_from {
@@ -149,7 +153,7 @@ mod tests {
     fn a_category_is_found_however_its_value_is_given() {
         let categories = ["7", "0.5", "true", "007"].into_iter().collect();
         let column = Column { name: "c".into(), kind: Kind::Category, categories };
-        let code = |value: Value<'_>| value.encode(&column, &mut String::new()).unwrap();
+        let code = |value: Value<'_>| Encoder::new().encode(value, &column).unwrap();
         for seven in [7.into(), 7.0.into(), "7".into(), "7.00".into()] {
             assert_eq!(code(seven), 0.0, "{seven:?}");
         }
@@ -159,9 +163,18 @@ mod tests {
     }
 
     #[test]
+    fn a_spelling_of_missing_is_a_name_only_if_the_model_has_it() {
+        let categories = ["NA"].into_iter().collect();
+        let column = Column { name: "c".into(), kind: Kind::Category, categories };
+        let code = |text: &str| Encoder::new().encode(text.into(), &column).unwrap();
+        assert_eq!((code("NA"), code("None")), (0.0, UNSEEN));
+        assert!(code("N/A").is_nan());
+    }
+
+    #[test]
     fn text_that_is_no_number_is_refused_by_name() {
         let column = Column { name: "age".into(), kind: Kind::Number, categories: <_>::default() };
-        let refusal = Value::Text("old").encode(&column, &mut String::new()).unwrap_err();
+        let refusal = Encoder::new().encode("old".into(), &column).unwrap_err();
         assert_eq!(refusal.to_string(), "\"old\" in column \"age\" is not a number");
     }
 }

@@ -8,13 +8,13 @@ use arrow_array::types::Float64Type;
 use arrow_array::{ArrayRef, StringArray};
 use foldhash::HashMap;
 use outgrow_runtime::{Error, Job, Result};
+use outgrow_schema::spelling::{Notation, Spelling};
 use rayon::prelude::*;
 
 use super::LookupTable;
 use super::rows::{Gatherer, UNKNOWN, WINDOW};
 use crate::part::Faults;
 use crate::scan::Sink;
-use crate::spelling::{Notation, Spelling};
 use crate::typed::convert::convert;
 use crate::{Batch, Kind, MAX_BATCH_ROWS, Values, Wanted};
 

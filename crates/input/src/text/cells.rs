@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_array::builder::{ArrayBuilder, StringBuilder};
+use outgrow_schema::spelling::Spelling;
 
 use super::pieces::{Appetite, Piece, Records};
 use crate::batch::Places;
 use crate::part::{Faults, Request};
-use crate::spelling::{Spelling, complaint};
 use crate::typed::convert::convert;
 use crate::{Batch, DecimalMark, Kind, Values, Wanted};
 
@@ -124,7 +124,7 @@ impl<'a> Cells<'a> {
         }
         match self.spelling.value(text, wanted.kind, self.request.notations[index]) {
             Ok(value) => self.set_number(index, value),
-            Err(reason) => self.faults.add_misfit(row, || complaint(&wanted.name, text, reason)),
+            Err(reason) => self.faults.add_misfit(row, || reason.complaint(&wanted.name, text)),
         }
     }
 

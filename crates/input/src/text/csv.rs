@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use foldhash::HashMap;
 use outgrow_runtime::{Job, Result};
+use outgrow_schema::spelling::{Notation, Spelling};
 
 use super::asides::{Aside, Asides, Tally};
 use super::cells::{self, Cells};
@@ -12,8 +13,8 @@ use super::fields::Fields;
 use super::pieces::{Appetite, Piece, Records};
 use super::records::Splitter;
 use super::unpack::{Start, TextFile};
+use crate::evidence::Evidence;
 use crate::part::{Emit, Faults, Found, Opened, Reader, Request};
-use crate::spelling::{Evidence, Notation, Spelling};
 use crate::{Batch, DecimalMark, Wanted};
 
 /// The rows from which kinds are first guessed.
@@ -41,8 +42,8 @@ pub(super) fn open(
     job: &Job,
 ) -> Result<Opened> {
     let dialect = dialect::detect(&file, start, tabbed, job)?;
-    let (delimiter, spelling) = (dialect.delimiter, Spelling::of_text(&file.options));
-    let asked = Notation::asked(&file.options);
+    let (delimiter, spelling) = (dialect.delimiter, file.options.text_spelling());
+    let asked = file.options.notation();
     let splitter = Splitter::Delimited(delimiter);
     let width = dialect.names.len();
     let names: Vec<String> = dialect.names.into_iter().flatten().collect();

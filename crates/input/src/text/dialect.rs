@@ -4,12 +4,13 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 use outgrow_runtime::{Error, Job, Result};
+use outgrow_schema::spelling::Spelling;
 
 use super::fields::Fields;
 use super::records::Splitter;
 use super::unpack::{Start, TextFile};
 use crate::Kind;
-use crate::spelling::{Evidence, Spelling};
+use crate::evidence::Evidence;
 
 /// In the order of preference, for text that several of them would divide equally well.
 const DELIMITERS: [u8; 4] = *b"\t;|,";
@@ -62,7 +63,7 @@ pub(super) fn detect(file: &TextFile, start: &Start, tabbed: bool, job: &Job) ->
         let problem = if start.is_whole { "has no rows" } else { "has no line end near its start" };
         return Err(Error::input(format!("{} {problem}", file.name())));
     }
-    let shape = Shape::of(&rows, Spelling::of_text(options));
+    let shape = Shape::of(&rows, options.text_spelling());
     let titles = if options.skip_rows.is_some() { 0 } else { shape.count_titles(&rows) };
     let (first, name) = (&rows[titles], file.name());
     if titles > 0 {

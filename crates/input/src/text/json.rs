@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use foldhash::HashMap;
 use outgrow_runtime::{Error, ErrorKind, Job, Result};
+use outgrow_schema::spelling::{Spelling, name_of_float};
 
 use super::cells::{self, Cells};
 use super::json_keys::Keys;
@@ -12,7 +13,6 @@ use super::pieces::{Appetite, Piece, Records};
 use super::records::{Splitter, object_length};
 use super::unpack::TextFile;
 use crate::part::{Emit, Faults, Opened, Reader, Request};
-use crate::spelling::{Spelling, name_of_float};
 use crate::{Batch, Kind, MAX_LIST_LENGTH, Wanted};
 
 struct JsonReader {
@@ -27,7 +27,7 @@ pub(super) fn open(file: TextFile, start: &[u8], memory: u64, job: &Job) -> Resu
     } else {
         Splitter::Objects { in_array: false }
     };
-    let spelling = Spelling::of_json(&file.options);
+    let spelling = file.options.json_spelling();
     let mut records = Records { file, splitter, skip_lines: 0, longest: 0 };
     let (mut keys, room, name) = (Keys::default(), memory / 4, records.file.name());
     let examine =

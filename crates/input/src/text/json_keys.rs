@@ -2,13 +2,14 @@
 
 use outgrow_runtime::{Error, Job, Result};
 use outgrow_schema::Dictionary;
+use outgrow_schema::spelling::{Notation, Spelling};
 
 use super::json_syntax::{Event, Scalar, walk};
 use super::pieces::{Piece, Records};
 use super::unpack::TextFile;
 use crate::Kind;
+use crate::evidence::Evidence;
 use crate::part::Found;
-use crate::spelling::{Evidence, Notation, Spelling};
 
 /// The memory for one key while the columns are being found, besides its name.
 const KEY_MEMORY: u64 = 320;

@@ -1,10 +1,10 @@
 //! Walking one JSON object without building it. Python's `NaN` and `Infinity` are allowed.
 
+use outgrow_schema::spelling::excerpt;
 use std::borrow::Cow;
 
 use super::records::string_length;
 use crate::MAX_NESTING;
-use crate::spelling::excerpt;
 
 /// A value that is not an object or a list.
 #[derive(Debug, Clone, PartialEq)]

@@ -4,13 +4,13 @@ use std::ops::ControlFlow;
 
 use foldhash::{HashMap, HashSet};
 use outgrow_runtime::{Error, ErrorKind, Job, Result};
+use outgrow_schema::spelling::{Notation, Spelling, excerpt, name_of_float, plain_number};
 
 use super::cells::{self, Cells};
 use super::pieces::{Appetite, Piece, Records};
 use super::records::Splitter;
 use super::unpack::TextFile;
 use crate::part::{Emit, Faults, Found, Opened, Reader, Request};
-use crate::spelling::{Notation, Spelling, excerpt, name_of_float, plain_number};
 use crate::{Batch, Kind, Wanted};
 
 struct LibSvmReader {

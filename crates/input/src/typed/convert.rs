@@ -13,9 +13,9 @@ use arrow_buffer::ScalarBuffer;
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType, TimeUnit};
 use arrow_select::take::take;
+use outgrow_schema::spelling::{Notation, Spelling, name_of_float, name_of_time, plain_number};
 
 use crate::part::Faults;
-use crate::spelling::{Notation, Spelling, complaint, name_of_float, name_of_time, plain_number};
 use crate::unify::plural;
 use crate::{Kind, TextValues, Values, Wanted};
 
@@ -70,7 +70,7 @@ fn values(
         let read = |(row, text): (usize, Option<&str>)| {
             let text = text.unwrap_or_default();
             spelling.value(text, wanted.kind, notation.or(Notation::POINT)).unwrap_or_else(|why| {
-                faults.add(row, || complaint(&wanted.name, text, why));
+                faults.add(row, || why.complaint(&wanted.name, text));
                 f64::NAN
             })
         };

@@ -8,10 +8,10 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::{ArrowError, DataType, Fields};
 use foldhash::{HashMap, HashSet};
 use outgrow_runtime::{Error, Job, Result};
+use outgrow_schema::spelling::Spelling;
 
 use super::convert::{convert, kind_of};
 use crate::part::{Faults, Found, Request};
-use crate::spelling::Spelling;
 use crate::{Kind, MAX_NESTING, Values};
 
 /// A field that gives columns: a flat one, or a list of numbers.

@@ -1,8 +1,10 @@
 //! Inferring a column's kind and notation from its text. The order of values does not matter.
 
 use outgrow_runtime::Job;
+use outgrow_schema::spelling::{
+    Notation, Readings, Spelling, excerpt, number_readings, time_readings,
+};
 
-use super::{Notation, Readings, Spelling, excerpt, number, time};
 use crate::part::Found;
 use crate::{DateOrder, DecimalMark, Kind, ReadOptions};
 
@@ -58,7 +60,7 @@ impl Evidence {
             return;
         }
         self.values += 1;
-        let readings = number::readings(text);
+        let readings = number_readings(text);
         self.number.add(readings);
         if readings != [None; 2] {
             self.has_commas |= text.contains(',');
@@ -70,7 +72,7 @@ impl Evidence {
         // Yes and no stay names: a later "maybe" would be lost on a boolean column.
         self.not_boolean |= !["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text));
         if self.time.is_open() {
-            self.time.add(time::readings(text));
+            self.time.add(time_readings(text));
         }
     }
 

@@ -2,17 +2,16 @@
 
 use std::borrow::Cow;
 
-use super::Readings;
-use crate::DecimalMark;
+use super::{DecimalMark, Readings};
 
 /// A number as a program writes it, such as `-1.5e3`.
 #[inline]
-pub(crate) fn plain_number(text: &[u8]) -> Option<f64> {
+pub fn plain_number(text: &[u8]) -> Option<f64> {
     fast_float2::parse(text).ok()
 }
 
 /// The value with a decimal point, and with a decimal comma.
-pub(super) fn readings(text: &str) -> Readings {
+pub fn readings(text: &str) -> Readings {
     if let Some(value) = plain_number(text.as_bytes()) {
         return match text.find('.') {
             None => [Some(value); 2],
@@ -75,7 +74,7 @@ fn dressed(text: &str, mark: char, separator: char) -> Option<f64> {
 }
 
 /// The name of a float that is used as a category: its shortest digits, without an exponent.
-pub(crate) fn name_of_float(value: impl Into<f64> + ToString + Copy) -> Option<String> {
+pub fn name_of_float(value: impl Into<f64> + ToString + Copy) -> Option<String> {
     match value.into() {
         wide if wide.is_nan() => None,
         // Whole numbers keep every digit, as they do in an integer column.

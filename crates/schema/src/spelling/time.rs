@@ -8,7 +8,7 @@ use super::Readings;
 
 /// Seconds since 1970 with the day first, and with the month first. A time of day without a date
 /// is seconds since midnight.
-pub(super) fn readings(text: &str) -> Readings {
+pub fn readings(text: &str) -> Readings {
     if text.len() > 64 {
         return [None; 2];
     }
@@ -26,7 +26,7 @@ pub(super) fn readings(text: &str) -> Readings {
 }
 
 /// The name of a time that is used as a category.
-pub(crate) fn name_of_time(seconds: f64) -> String {
+pub fn name_of_time(seconds: f64) -> String {
     let micros = (seconds * 1e6).round() as i64;
     match DateTime::from_timestamp_micros(micros) {
         Some(time) if micros % 86_400_000_000 == 0 => time.date_naive().to_string(),

@@ -1,16 +1,14 @@
 //! What a piece of text means: missing, a number, a boolean, a time or a name.
 
-mod evidence;
 mod number;
 mod time;
 
 use std::borrow::Cow;
 
-pub(crate) use evidence::Evidence;
-pub(crate) use number::{name_of_float, plain_number};
-pub(crate) use time::name_of_time;
+pub use number::{name_of_float, plain_number, readings as number_readings};
+pub use time::{name_of_time, readings as time_readings};
 
-use crate::{DateOrder, DecimalMark, Kind, ReadOptions};
+use crate::Kind;
 
 /// Missing in any column of a text file. Case does not matter, except to `NA` and [`PEOPLE`].
 const MISSING: [&str; 9] = ["n/a", "nan", "null", "\\n", "#n/a", "<na>", "#na", "-nan", "<null>"];
@@ -22,21 +20,60 @@ const MISSING_UNLESS_CATEGORY: [&str; 19] = [
     "#value!", "#ref!", "#num!", "#null!", "#name?",
 ];
 
+/// The mark between the whole and the fractional part of a number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DecimalMark {
+    /// `1,234.5`
+    Point,
+    /// `1.234,5`
+    Comma,
+}
+
+/// How to read a date such as `01/02/2024`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DateOrder {
+    /// The first of February.
+    DayFirst,
+    /// The second of January.
+    MonthFirst,
+}
+
+/// Why a text is not a value of its column's kind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Misfit {
+    /// The end of a sentence that begins with the text.
+    pub reason: &'static str,
+    /// The flags that would settle it, if the text can be read in two ways.
+    pub flags: Option<&'static str>,
+}
+
+impl Misfit {
+    const fn plain(reason: &'static str) -> Self {
+        Self { reason, flags: None }
+    }
+
+    /// The whole message, for a user of the readers.
+    pub fn complaint(self, column: &str, text: &str) -> String {
+        let advice = self.flags.map_or(String::new(), |flags| format!("; give {flags}"));
+        format!("{} in column {column:?} {}{advice}", excerpt(text), self.reason)
+    }
+}
+
 /// How one column writes numbers and dates. With `None`, a value that could be read in two ways
 /// is refused.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Notation {
+pub struct Notation {
+    /// The decimal mark of its numbers.
     pub decimal: Option<DecimalMark>,
+    /// The order of day and month in its dates.
     pub date_order: Option<DateOrder>,
 }
 
 impl Notation {
+    /// Numbers as programs write them.
     pub const POINT: Self = Self { decimal: Some(DecimalMark::Point), date_order: None };
 
-    pub fn asked(options: &ReadOptions) -> Self {
-        Self { decimal: options.decimal, date_order: options.date_order }
-    }
-
+    /// This, with `other` for what it leaves open.
     pub fn or(self, other: Self) -> Self {
         Self {
             decimal: self.decimal.or(other.decimal),
@@ -58,26 +95,16 @@ impl Notation {
 
 /// Which texts stand for a missing value. By default no name does, as befits a typed file.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Spelling {
-    names_can_be_missing: bool,
-    missing: Vec<String>,
-    not_missing: Vec<String>,
+pub struct Spelling {
+    /// Whether the usual spellings, such as `NA`, hold among categories too.
+    pub names_can_be_missing: bool,
+    /// More spellings.
+    pub missing: Vec<String>,
+    /// Usual spellings that do not hold.
+    pub not_missing: Vec<String>,
 }
 
 impl Spelling {
-    pub fn of_text(options: &ReadOptions) -> Self {
-        Self {
-            names_can_be_missing: true,
-            missing: options.missing.clone().unwrap_or_default(),
-            not_missing: options.not_missing.clone().unwrap_or_default(),
-        }
-    }
-
-    /// JSON has `null`, so its strings are names unless the user says otherwise.
-    pub fn of_json(options: &ReadOptions) -> Self {
-        Self { names_can_be_missing: false, ..Self::of_text(options) }
-    }
-
     /// Whether something that looks like a number may stand for missing.
     pub fn has_extras(&self) -> bool {
         !self.missing.is_empty()
@@ -90,7 +117,7 @@ impl Spelling {
             && !self.not_missing.iter().any(|name| name == text)
     }
 
-    pub fn is_missing_name(&self, text: &str) -> bool {
+    fn is_missing_name(&self, text: &str) -> bool {
         text.is_empty()
             || self.missing.iter().any(|extra| extra == text)
             || (self.names_can_be_missing
@@ -98,14 +125,15 @@ impl Spelling {
                 && !PEOPLE.contains(&text))
     }
 
+    /// Whether `text` is missing among numbers, booleans or times.
     pub fn is_missing_value(&self, text: &str) -> bool {
         self.is_missing_name(text)
             || self.is_listed(text, &MISSING)
             || self.is_listed(text, &MISSING_UNLESS_CATEGORY)
     }
 
-    /// `text` as a number, a boolean or a time, or the end of a sentence on why it is not one.
-    pub fn value(&self, text: &str, kind: Kind, notation: Notation) -> Result<f64, &'static str> {
+    /// `text` as a number, a boolean or a time.
+    pub fn value(&self, text: &str, kind: Kind, notation: Notation) -> Result<f64, Misfit> {
         let text = text.trim();
         if self.is_missing_value(text) {
             return Ok(f64::NAN);
@@ -114,18 +142,18 @@ impl Spelling {
             Kind::Boolean => boolean(text)
                 .map(f64::from)
                 .or_else(|| plain_number(text.as_bytes()).filter(|v| *v == 0.0 || *v == 1.0))
-                .ok_or("is not true or false"),
+                .ok_or(Misfit::plain("is not true or false")),
             Kind::Time => choose(
                 time::readings(text),
                 notation.date_order.map(|order| order == DateOrder::MonthFirst),
                 "is not a date or a time",
-                "may have the day or the month first; give --date-order dmy or --date-order mdy",
+                ("may have the day or the month first", "--date-order dmy or --date-order mdy"),
             ),
             Kind::Number | Kind::Category => choose(
                 number::readings(text),
                 notation.decimal.map(|mark| mark == DecimalMark::Comma),
                 "is not a number",
-                "may be a fraction or thousands; give --decimal point or --decimal comma",
+                ("may be a fraction or thousands", "--decimal point or --decimal comma"),
             ),
         }
     }
@@ -156,14 +184,16 @@ impl Spelling {
 }
 
 /// A value under each of two notations.
-type Readings = [Option<f64>; 2];
+pub type Readings = [Option<f64>; 2];
 
 fn choose(
     readings: Readings,
     second: Option<bool>,
     unreadable: &'static str,
-    ambiguous: &'static str,
-) -> Result<f64, &'static str> {
+    (reason, flags): (&'static str, &'static str),
+) -> Result<f64, Misfit> {
+    let (unreadable, ambiguous) =
+        (Misfit::plain(unreadable), Misfit { reason, flags: Some(flags) });
     match (second, readings) {
         (Some(second), _) => readings[usize::from(second)].ok_or(unreadable),
         (None, [Some(one), Some(other)]) if one != other => Err(ambiguous),
@@ -177,13 +207,8 @@ fn boolean(text: &str) -> Option<bool> {
     (truth || is_any(&["false", "no", "f", "n", "off"])).then_some(truth)
 }
 
-/// The complaint about a value that [`Spelling::value`] refused.
-pub(crate) fn complaint(column: &str, text: &str, reason: &str) -> String {
-    format!("{} in column {column:?} {reason}", excerpt(text))
-}
-
 /// `text` in quotes, cut to a length that suits a message.
-pub(crate) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     match text.char_indices().nth(40) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
