@@ -48,6 +48,7 @@ mod writer;
 
 pub use batch::{Batch, TextValues, Values};
 pub use file::Fingerprint;
+pub use lookup::Coder;
 pub use memory::{Csr, Element, MatrixColumns};
 pub use options::{EmptyRows, Format, LookupFile, OnBadRow, ReadOptions};
 pub use outgrow_schema::Kind;

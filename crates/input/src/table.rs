@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use outgrow_runtime::{Error, Job, Reservation, Result, did_you_mean};
 use outgrow_schema::{Lookup, Schema};
 
-use crate::lookup::{self, Joins, LookupTable};
+use crate::lookup::{self, Coder, Joins, LookupTable};
 use crate::part::{Found, Part};
 use crate::scan::{self, Scan, Sink};
 use crate::unify::{Unified, plural, unify};
@@ -213,9 +213,22 @@ impl Table {
         job: &Job,
         sink: &mut Sink<'_>,
     ) -> Result<ScanSummary> {
+        self.scan_coded(wanted, None, memory, job, sink)
+    }
+
+    /// As [`scan`](Self::scan), but a lookup table with fewer rows than there are examples is put
+    /// through `coder` once, and its columns come as [`Values::Coded`](crate::Values::Coded).
+    pub fn scan_coded(
+        &self,
+        wanted: &[Wanted],
+        coder: Option<&dyn Coder>,
+        memory: u64,
+        job: &Job,
+        sink: &mut Sink<'_>,
+    ) -> Result<ScanSummary> {
         let joins = Joins::new(&self.lookups, wanted);
         let mut scan = Scan::new(&joins.inner, &self.unified, &self.options, job);
-        self.run(&mut scan, &joins, memory, sink)
+        self.run(&mut scan, &joins, coder, memory, sink)
     }
 
     /// As [`scan`](Self::scan), but if the text shows that [`columns`](Self::columns) was wrong,
@@ -232,7 +245,7 @@ impl Table {
         if self.parts.iter().any(|part| part.reader.is_guessing()) {
             scan.check_guesses();
         }
-        let outcome = self.run(&mut scan, &joins, memory, sink);
+        let outcome = self.run(&mut scan, &joins, None, memory, sink);
         if !scan.met_a_wrong_guess() {
             return outcome.map(Some);
         }
@@ -261,6 +274,7 @@ impl Table {
         &self,
         scan: &mut Scan<'_>,
         joins: &Joins<'_>,
+        coder: Option<&dyn Coder>,
         memory: u64,
         sink: &mut Sink<'_>,
     ) -> Result<ScanSummary> {
@@ -268,7 +282,7 @@ impl Table {
         self.check_present(&joins.inner)?;
         let held = self.reserve_for_scan(wanted, memory, job)?;
         let spare = held.bytes() - self.smallest_scan_memory(wanted);
-        let mut joiner = joins.start(held.bytes() - scan::overhead(wanted), spare)?;
+        let mut joiner = joins.start(held.bytes() - scan::overhead(wanted), spare, coder, job)?;
         let memory = joiner.reading_memory;
         let sink: &mut Sink<'_> = &mut |batch| joiner.pass(batch, job, sink);
         job.install(|| self.parts.iter().try_for_each(|part| scan.read(part, memory, sink)))?;

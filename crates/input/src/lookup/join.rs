@@ -3,15 +3,14 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
-use arrow_array::{ArrayRef, StringArray};
+use arrow_array::{ArrayRef, Float32Array, Float64Array, StringArray};
 use foldhash::HashMap;
 use outgrow_runtime::{Error, Job, Result};
 use outgrow_schema::spelling::{Notation, Spelling};
 use rayon::prelude::*;
 
 use super::LookupTable;
+use super::coded::{self, Coder, Joined};
 use super::rows::{Gatherer, UNKNOWN, WINDOW};
 use crate::part::Faults;
 use crate::scan::Sink;
@@ -40,7 +39,9 @@ enum Origin {
 /// The joins of one scan, as it goes.
 pub(crate) struct Joiner<'a> {
     joins: &'a Joins<'a>,
-    gatherers: Vec<Gatherer<'a>>,
+    gatherers: Vec<Gatherer>,
+    /// The origins, with the columns of a coded table numbered as its gatherer has them.
+    origins: Vec<Origin>,
     /// For each table, the number of rows with an unknown key, and the place of the first.
     unknown: Vec<(u64, String)>,
     rows_at_a_time: usize,
@@ -77,6 +78,16 @@ impl<'a> Joins<'a> {
         Self { wanted, inner: inner.into(), origins, tables }
     }
 
+    fn columns_of(&self, wanted_table: usize) -> Vec<Joined<'a>> {
+        let joined = |(place, origin): (usize, &Origin)| match *origin {
+            Origin::Lookup { table, column } if table == wanted_table => {
+                Some(Joined { wanted: &self.wanted[place], place, column })
+            }
+            _ => None,
+        };
+        self.origins.iter().enumerate().filter_map(joined).collect()
+    }
+
     /// The memory that joining takes for each row of a batch.
     fn row_memory(&self) -> u64 {
         let column = |(origin, wanted): (&Origin, &Wanted)| match (origin, wanted.kind) {
@@ -95,21 +106,37 @@ impl<'a> Joins<'a> {
     }
 
     /// Shares out `memory`, of which `spare` is more than the reader and the joins must have.
-    pub fn start(&self, memory: u64, spare: u64) -> Result<Joiner<'_>> {
+    /// With a `coder`, it first codes the tables for which that pays.
+    pub fn start(
+        &self,
+        memory: u64,
+        spare: u64,
+        coder: Option<&dyn Coder>,
+        job: &Job,
+    ) -> Result<Joiner<'_>> {
         let row_memory = self.row_memory();
         let more_rows = (spare / 4 / row_memory.max(1)).min(MAX_BATCH_ROWS as u64);
-        let (mut room, mut gatherers) = (spare / 2, Vec::new());
-        for (table, _) in &self.tables {
-            let held = room.min(table.rows.rows * table.rows.row_bytes());
-            gatherers.push(Gatherer::new(&table.rows, held)?);
+        let rows_at_a_time = (FEWEST_ROWS + more_rows) as usize;
+        let (mut room, mut gatherers, mut origins) = (spare / 2, Vec::new(), self.origins.clone());
+        for (at, (table, _)) in self.tables.iter().enumerate() {
+            let (mut rows, columns) = (table.rows.clone(), self.columns_of(at));
+            if let Some(coder) = coder.filter(|coder| coded::pays(table, &columns, *coder)) {
+                rows = job.install(|| coded::code(&rows, &columns, coder, rows_at_a_time, job))?;
+                for (column, one) in columns.iter().enumerate() {
+                    origins[one.place] = Origin::Lookup { table: at, column };
+                }
+            }
+            let held = room.min(rows.rows * rows.row_bytes());
+            gatherers.push(Gatherer::new(rows, held)?);
             room -= held;
         }
         let taken = self.smallest_memory() + more_rows * row_memory + (spare / 2 - room);
         Ok(Joiner {
             joins: self,
             gatherers,
+            origins,
             unknown: vec![Default::default(); self.tables.len()],
-            rows_at_a_time: (FEWEST_ROWS + more_rows) as usize,
+            rows_at_a_time,
             reading_memory: memory.saturating_sub(taken),
         })
     }
@@ -151,7 +178,7 @@ impl Joiner<'_> {
                     values_of(cells, self.joins.tables[table].0, column, wanted)
                 }
             };
-            let columns = self.joins.origins.par_iter().zip(self.joins.wanted).map(column);
+            let columns = self.origins.par_iter().zip(self.joins.wanted).map(column);
             piece.columns = columns.collect::<Result<_>>()?;
             sink(&piece)?;
         }
@@ -186,25 +213,23 @@ fn rows_of(keys: &Values, count: usize, table: &LookupTable) -> Vec<u64> {
     (0..count).into_par_iter().with_min_len(4096).map(|at| row(at).unwrap_or(UNKNOWN)).collect()
 }
 
-fn values_of(
-    mut cells: ArrayRef,
-    table: &LookupTable,
-    column: usize,
-    wanted: &Wanted,
-) -> Result<Values> {
-    let (kind, mut read_as) = (table.columns[column].kind, wanted.clone());
-    if kind == Kind::Category {
-        let name = |code: f64| (code >= 0.0).then(|| table.names[column].name(code as u32));
-        let names: StringArray = match cells.as_primitive_opt::<Float64Type>() {
-            Some(codes) => codes.values().iter().copied().map(name).collect(),
-            None => StringArray::new_null(cells.len()),
-        };
-        cells = Arc::new(names);
-    } else if kind == wanted.kind {
+fn values_of(cells: Values, table: &LookupTable, column: usize, wanted: &Wanted) -> Result<Values> {
+    let kind = table.columns[column].kind;
+    let cells: ArrayRef = match cells {
+        Values::Coded(_) => return Ok(cells),
+        Values::F64(codes) if kind == Kind::Category => {
+            let name = |code: &f64| (*code >= 0.0).then(|| table.names[column].name(*code as u32));
+            Arc::new(codes.iter().map(name).collect::<StringArray>())
+        }
+        Values::F32(codes) if kind == Kind::Category => {
+            Arc::new(StringArray::new_null(codes.len()))
+        }
+        Values::F32(numbers) if kind != wanted.kind => Arc::new(Float32Array::new(numbers, None)),
+        Values::F64(numbers) if kind != wanted.kind => Arc::new(Float64Array::new(numbers, None)),
         // Booleans and times are stored as their numbers.
-        read_as.kind = Kind::Number;
-    }
+        _ => return Ok(cells),
+    };
     let mut faults = Faults::default();
-    let values = convert(&cells, &read_as, &Spelling::default(), Notation::default(), &mut faults);
+    let values = convert(&cells, wanted, &Spelling::default(), Notation::default(), &mut faults);
     faults.first.map_or(Ok(values), |(_, problem)| Err(Error::input(problem).at(&table.name)))
 }

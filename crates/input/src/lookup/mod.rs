@@ -3,6 +3,7 @@
 //! Every lookup table becomes a file of fixed-width rows, from which a scan gathers the rows of
 //! each batch.
 
+mod coded;
 mod join;
 mod keyed;
 mod npy;
@@ -11,6 +12,7 @@ mod rows;
 use outgrow_runtime::{Error, IoContext, Job, Reservation, Result};
 use outgrow_schema::{Dictionary, Lookup};
 
+pub use self::coded::Coder;
 pub(crate) use self::join::Joins;
 use self::keyed::KeyIndex;
 use self::rows::RowFile;

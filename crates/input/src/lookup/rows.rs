@@ -1,15 +1,15 @@
-//! A file of fixed-width rows of floats, and gathering some of its rows.
+//! A file of fixed-width rows, and gathering some of its rows.
 //!
 //! Rows are read and not mapped, because mapped pages would count as resident memory.
 
 use std::io::Read;
-use std::sync::Arc;
 
+use arrow_array::ArrowPrimitiveType;
 use arrow_array::types::Float16Type;
-use arrow_array::{ArrayRef, ArrowPrimitiveType, Float32Array, Float64Array};
 use outgrow_runtime::{IoContext, Job, Result};
 use rayon::prelude::*;
 
+use crate::Values;
 use crate::file::{Cursor, InputFile};
 
 type Half = <Float16Type as ArrowPrimitiveType>::Native;
@@ -21,14 +21,16 @@ const LONGEST_GAP: u64 = 4 << 10;
 /// The most that one thread reads at a time, unless a single row is longer.
 pub(super) const WINDOW: u64 = 128 << 10;
 
-/// A little-endian float, by its size in bytes.
+/// A code or a little-endian float, by its size in bytes.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Cell {
+    Byte = 1,
     F16 = 2,
     F32 = 4,
     F64 = 8,
 }
 
+#[derive(Clone)]
 pub(super) struct RowFile {
     pub file: InputFile,
     /// Where the first row begins.
@@ -45,8 +47,8 @@ impl RowFile {
 }
 
 /// Gathers the rows of one batch after another.
-pub(super) struct Gatherer<'a> {
-    table: &'a RowFile,
+pub(super) struct Gatherer {
+    table: RowFile,
     cursor: Cursor,
     /// The first rows of the table, once holding them pays.
     held: Vec<u8>,
@@ -60,16 +62,16 @@ pub(super) struct Gatherer<'a> {
     places: Vec<u32>,
 }
 
-impl<'a> Gatherer<'a> {
-    pub fn new(table: &'a RowFile, room: u64) -> Result<Self> {
+impl Gatherer {
+    pub fn new(table: RowFile, room: u64) -> Result<Self> {
         let room = (room / table.row_bytes()).min(table.rows) * table.row_bytes();
         let (held, cells, places) = Default::default();
-        Ok(Self { table, cursor: table.file.open()?, held, room, spent: 0, cells, places })
+        Ok(Self { cursor: table.file.open()?, table, held, room, spent: 0, cells, places })
     }
 
     /// Fetches `rows` of the table, each of which is in range or [`UNKNOWN`].
     pub fn gather(&mut self, rows: &[u64], job: &Job) -> Result<()> {
-        let (table, row_bytes) = (self.table, self.table.row_bytes() as usize);
+        let (table, row_bytes) = (&self.table, self.table.row_bytes() as usize);
         self.spent = self.spent.saturating_add(rows.len() as u64 * LONGEST_GAP);
         if self.held.is_empty() && (1..=self.spent).contains(&self.room) {
             let held = self.cursor.at(table.start).peek(self.room);
@@ -137,15 +139,14 @@ impl<'a> Gatherer<'a> {
         Ok(())
     }
 
-    /// One column of the gathered rows, with NaN for an unknown key.
-    pub fn column(&self, column: usize) -> ArrayRef {
-        let narrow = |values: Vec<f32>| Arc::new(Float32Array::from(values));
+    /// One column of the gathered rows. An unknown key gives NaN, or the code 0.
+    pub fn column(&self, column: usize) -> Values {
+        let half = |bytes| Half::from_le_bytes(bytes).to_f32();
         match self.table.cell {
-            Cell::F16 => narrow(self.pick(column, f32::NAN, |b| Half::from_le_bytes(b).to_f32())),
-            Cell::F32 => narrow(self.pick(column, f32::NAN, f32::from_le_bytes)),
-            Cell::F64 => {
-                Arc::new(Float64Array::from(self.pick(column, f64::NAN, f64::from_le_bytes)))
-            }
+            Cell::Byte => Values::Coded(self.pick(column, 0, u8::from_le_bytes).into()),
+            Cell::F16 => Values::F32(self.pick(column, f32::NAN, half).into()),
+            Cell::F32 => Values::F32(self.pick(column, f32::NAN, f32::from_le_bytes).into()),
+            Cell::F64 => Values::F64(self.pick(column, f64::NAN, f64::from_le_bytes).into()),
         }
     }
 

@@ -1,10 +1,11 @@
 //! Joining a table by key.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow_array::types::Float32Type;
 use arrow_array::{BooleanArray, Float32Array, Int64Array, ListArray, StringArray};
-use outgrow_input::Kind;
+use outgrow_input::{Coder, Kind, Values};
 use outgrow_runtime::{Job, MIB, Result, hash};
 use outgrow_schema::{Column, Label, Schema};
 
@@ -167,4 +168,51 @@ fn a_schema_records_its_lookup_and_a_table_without_it_is_refused() {
     assert_refused(without.require_lookups(&schema), &["give --lookup id=TABLE.npy"]);
     let wider = with(folder.write("three.npy", floats("(1, 3)", [1.0; 3])));
     assert_refused(wider.require_lookups(&schema), &["2 column(s)", "three.npy is an array of 3"]);
+}
+
+/// Gives each number its whole part, and counts the numbers.
+struct Truncator {
+    examples: u64,
+    coded: AtomicUsize,
+}
+
+impl Coder for Truncator {
+    fn examples(&self) -> u64 {
+        self.examples
+    }
+
+    fn takes(&self, _column: usize) -> bool {
+        true
+    }
+
+    fn encode(&self, _column: usize, values: &Values, bytes: &mut [u8]) {
+        self.coded.fetch_add(bytes.len(), Ordering::Relaxed);
+        bytes.iter_mut().enumerate().for_each(|(row, byte)| *byte = values.number(row) as u8);
+    }
+}
+
+#[test]
+fn a_table_shorter_than_its_examples_is_coded_once_in_any_memory() {
+    let (folder, job) = (Folder::new(), job());
+    let table = floats("(1000, 3)", (0..3000).map(|cell| (1 + cell % 251) as f32));
+    let keys: Vec<u64> = (0..5000).map(|row| hash::mix(row) % 1100).collect();
+    let lines: String = keys.iter().map(|key| format!("{key},0\n")).collect();
+    let lookup = flag("id", &folder.write("e.npy", table));
+    let table =
+        open(&folder.write("t.csv", format!("id,y\n{lines}")), &[("lookup", &lookup)], &job);
+    let columns = [wanted("id[2]", Kind::Number), wanted("id[1]", Kind::Number)];
+    let byte = |key: &u64| if *key < 1000 { (1 + (3 * key + 2) % 251) as u8 } else { 0 };
+    for (examples, memory, coded) in [(5000, 0, 2000), (5000, u64::MAX, 2000), (1000, 0, 0)] {
+        let (coder, mut found) = (Truncator { examples, coded: 0.into() }, Vec::new());
+        let mut sink = |batch: &outgrow_input::Batch| {
+            match &batch.columns[0] {
+                Values::Coded(bytes) => found.extend_from_slice(bytes),
+                numbers => found.extend((0..batch.rows).map(|row| numbers.number(row) as u8)),
+            }
+            Ok(())
+        };
+        table.scan_coded(&columns, Some(&coder), memory, &job, &mut sink).unwrap();
+        assert!(keys.iter().map(byte).eq(found));
+        assert_eq!(coder.coded.into_inner(), coded);
+    }
 }

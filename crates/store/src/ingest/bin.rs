@@ -9,6 +9,7 @@ use outgrow_runtime::{Error, Job, Reservation, Result, release_freed_memory};
 use outgrow_schema::{Column, Dictionary, Kind};
 
 use super::cells::write_cells;
+use super::lookups::LookupBinner;
 use super::{COLUMN_WORK_BYTES, IngestOptions, Numbers, Plan, Rows, Screen};
 use crate::columns::{CHUNK_ROWS, ColumnId, Encoding, SparseWriter};
 use crate::disk::{Layout, Manifest, Segment, SegmentWriter};
@@ -71,10 +72,14 @@ pub(super) fn bin(
         };
 
     let Target { path, chunk_rows } = target;
+    let examples = chunk_rows.iter().copied().map(u64::from).sum();
     let mut writer = SegmentWriter::create(path, chunk_rows, &layout, stage, job)?;
     let encoder = Encoder::new(plan, manifest, layout, indexed.is_some());
     let mut screen = Screen::new(plan, options);
-    table.scan(&plan.wanted, job.budget().available() / 8 * 7, job, &mut |batch| {
+    let (binners, encodings) = (&encoder.binners[..], &encoder.layout.encodings[..]);
+    let lookups = LookupBinner { examples, binners, encodings };
+    let reading = job.budget().available() / 8 * 7;
+    table.scan_coded(&plan.wanted, Some(&lookups), reading, job, &mut |batch| {
         let (rows, mut done) = (screen.pass(batch)?, 0);
         while done < rows.len() {
             let span = done..rows.len().min(done + writer.room());
@@ -201,6 +206,9 @@ impl<'a> Encoder<'a> {
                 Encoding::U16 => self.encode_codes(rows, span, feature, cells, |cell| cell as u16),
                 _ => self.encode_codes(rows, span, feature, cells, |cell| cell),
             };
+        }
+        if rows.copy_bins(feature, span.clone(), cells) {
+            return Ok(());
         }
         let binner = &self.binners[feature];
         match rows.numbers(feature, span.clone()) {

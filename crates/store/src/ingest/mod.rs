@@ -4,6 +4,7 @@ mod append;
 mod bin;
 mod cells;
 mod drift;
+mod lookups;
 mod options;
 mod plan;
 mod rewrite;

@@ -163,6 +163,18 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// Copies the bins of a column that comes binned, and tells whether it does.
+    pub fn copy_bins(&self, column: usize, span: Range<usize>, cells: &mut [u8]) -> bool {
+        let Values::Coded(bins) = &self.batch.columns[column] else { return false };
+        match &self.kept {
+            None => cells.copy_from_slice(&bins[span]),
+            Some(_) => {
+                cells.iter_mut().zip(span).for_each(|(cell, row)| *cell = bins[self.place(row)])
+            }
+        }
+        true
+    }
+
     pub fn wide(&self, column: usize, span: Range<usize>) -> Cow<'a, [f64]> {
         match (&self.batch.columns[column], &self.kept) {
             (Values::F64(values), None) => Cow::Borrowed(&values[span]),

@@ -3,6 +3,7 @@
 mod append;
 mod damage;
 mod derived;
+mod lookups;
 mod resources;
 mod roles;
 mod sparse;
