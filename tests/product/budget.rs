@@ -60,3 +60,18 @@ fn the_default_threads_follow_the_usable_cpus() {
     let found: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(found["usage"]["threads"], 1);
 }
+
+#[test]
+fn the_smallest_budget_of_a_sparse_table_follows_its_bins_and_is_enough() {
+    let sandbox = Sandbox::new();
+    sandbox.write_sparse("words.svm", 2000, 40_000);
+    sandbox.ok("ingest words.svm --label label --out store");
+    for data in ["words.svm", "store"] {
+        let summary = sandbox.json(&format!("inspect {data} --threads 2"));
+        let smallest = summary["smallest_budget"].as_u64().unwrap() >> 20;
+        // The cuts of as many dense features would alone take more.
+        let dense_cuts = (summary["columns"].as_array().unwrap().len() as u64 * 8 * 256) >> 20;
+        assert!(smallest < 32 + dense_cuts, "{data}: {smallest} MiB, {dense_cuts}");
+        within(&sandbox, &format!("train {data} --label label --trees 3 --out model"), smallest);
+    }
+}

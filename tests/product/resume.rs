@@ -9,14 +9,18 @@ use crate::sandbox::{Sandbox, sample};
 
 /// Leaves the progress of `train train.csv --label y --trees 10 --out model` after four rounds.
 fn interrupt(sandbox: &Sandbox) {
+    interrupt_on(sandbox, "train.csv", Trainer::new("y"));
+}
+
+fn interrupt_on(sandbox: &Sandbox, data: &str, trainer: Trainer) {
     let cancel = Cancel::new();
     let job = Job::builder().cancel(cancel.clone()).observer(move |event| {
         if matches!(event, Event::Progress { phase: "boost", done: 4, .. }) {
             cancel.cancel();
         }
     });
-    let trainer = Trainer::new("y").set("trees", 10).unwrap();
-    let data = Data::path(sandbox.path("train.csv").canonicalize().unwrap());
+    let trainer = trainer.set("trees", 10).unwrap();
+    let data = Data::path(sandbox.path(data).canonicalize().unwrap());
     let outcome = trainer.train_to(data, sandbox.path("model"), &job.build().unwrap());
     assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Cancelled);
 }
@@ -32,6 +36,22 @@ fn a_resumed_run_ends_in_the_same_model_and_cleans_up() {
     assert_eq!(resumed["round_seconds"].as_array().unwrap().len(), 6);
     assert!(sandbox.read("model") == sandbox.read("unbroken"));
     assert_eq!(sandbox.names(), ["model", "test.csv", "train.csv", "unbroken"]);
+}
+
+#[test]
+fn a_resumed_run_on_sparse_columns_ends_in_the_same_model() {
+    let sandbox = Sandbox::new();
+    sandbox.write_sparse("words.svm", 3000, 2000);
+    let stored = sandbox.json("ingest words.svm --label label --out store");
+    assert!(stored["store_bytes"].as_u64().unwrap() < 3000 * 2000 / 5, "it is stored densely");
+    for (data, sample) in [("store", 1.0), ("store", 0.5), ("words.svm", 1.0)] {
+        let train = format!("train {data} --label label --trees 10 --sample {sample}");
+        sandbox.ok(&format!("{train} --out unbroken"));
+        interrupt_on(&sandbox, data, Trainer::new("label").set("sample", sample).unwrap());
+        let resumed = sandbox.json(&format!("{train} --threads 1 --out model --resume"));
+        assert_eq!(resumed["round_seconds"].as_array().unwrap().len(), 6);
+        assert!(sandbox.read("model") == sandbox.read("unbroken"), "{train}");
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A temporary folder in which to run the binary, and tables to run it on.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -87,6 +88,19 @@ impl Sandbox {
             (name, Arc::new(Float32Array::from_iter_values(values)) as ArrayRef)
         });
         self.write_batch(name, &RecordBatch::try_from_iter(columns).unwrap());
+    }
+
+    /// Writes LibSVM with `width` features. A row has about 40, and the first few are common.
+    pub fn write_sparse(&self, name: &str, rows: usize, width: usize) {
+        let line = |row: usize| {
+            let draw = |stream| (noise(row, stream).powi(4) * width as f64) as usize;
+            let features: BTreeSet<usize> = (0..40).map(draw).collect();
+            let value = |feature: usize| 1.0 + noise(row, 100 + feature as u64);
+            let y: f64 = features.range(..60).map(|feature| value(*feature)).sum();
+            let entries = features.iter().map(|at| format!(" {at}:{:.3}", value(*at)));
+            format!("{y:.3}{}\n", entries.collect::<String>())
+        };
+        self.write(name, &(0..rows).map(line).collect::<String>());
     }
 
     pub fn write_batch(&self, name: &str, batch: &RecordBatch) {

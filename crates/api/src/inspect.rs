@@ -88,6 +88,7 @@ impl Data {
         });
         let needs = Needs::of_table(&table, &options, &params)
             .with_rows(description.rows)
+            .with_bins(description.columns.iter().filter_map(|one| one.bins).sum::<usize>() as u64)
             .with_categories(categories.sum());
         let smallest = job.smallest_budget(0, job.held()?, |threads| needs.bytes(threads))?;
         Ok(Summary::new(description, smallest))

@@ -17,6 +17,7 @@ mod draw;
 mod members;
 mod schedule;
 mod score;
+mod size;
 mod statistics;
 mod text;
 mod trial;
@@ -31,6 +32,7 @@ pub use members::{
     Assessment, Ensemble, EnsembleSummary, Ensembled, MemberSummary, Saving, Stage,
     discard_saved_members, is_ensemble,
 };
+pub use size::TrainingSize;
 pub use weights::{FittedWeights, WeightFitter};
 
 #[cfg(test)]

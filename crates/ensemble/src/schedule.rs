@@ -6,7 +6,9 @@ use std::sync::{Mutex, PoisonError};
 use outgrow_runtime::{ErrorKind, Job, MIB, Result};
 use outgrow_store::Store;
 use outgrow_store::columns::CHUNK_ROWS;
-use outgrow_train::{Params, Task, smallest_training_memory};
+use outgrow_train::{Params, Task};
+
+use crate::TrainingSize;
 
 /// With this many chunks for each thread, one training keeps all the threads busy.
 const CHUNKS_PER_BUSY_THREAD: u64 = 16;
@@ -34,12 +36,15 @@ impl Schedule {
         job: &Job,
     ) -> Result<Self> {
         let (threads, outputs) = (job.threads(), task.outputs());
-        let smallest = smallest_training_memory(params, rows, features, outputs, threads);
+        let size = TrainingSize { rows, features, ..TrainingSize::of(store) };
+        let smallest = size.smallest_memory(params, outputs, threads);
         job.budget().require(smallest, "training")?;
         let is_small = rows < CHUNKS_PER_BUSY_THREAD * (threads * CHUNK_ROWS) as u64;
         // A lane that had to spill would lose more than the lanes gain.
         let row_state = store.columns.rows() * (8 + 12 * outputs as u64);
-        let at_ease = 2 * smallest + 8 * MIB + rows * features as u64 + row_state;
+        // Sparse entries are kept twice: by column and by row.
+        let cells = size.sparse_bins.map_or(rows * features as u64, |_| 2 * store.columns.bytes());
+        let at_ease = 2 * smallest + 8 * MIB + cells + row_state;
         let affordable = (job.budget().available() / at_ease) as usize;
         let lanes = if is_small { affordable.clamp(1, threads) } else { 1 };
         Ok(Self { lanes, shows_rounds: rows >= ROWS_WORTH_WATCHING })

@@ -1,12 +1,17 @@
 //! The least memory of a whole run, known before its first pass over the data.
 
+use outgrow_ensemble::TrainingSize;
 use outgrow_input::Table;
 use outgrow_runtime::MIB;
 use outgrow_store::{IngestOptions, Store, smallest_ingest_memory};
-use outgrow_train::{Params, smallest_training_memory};
+use outgrow_train::Params;
 
 /// What each thread past the first adds to an ingest.
 const INGEST_THREAD_BYTES: u64 = 2 * MIB;
+/// A cut in a store and in its manifest.
+const CUT_BYTES: u64 = 16;
+/// The same, and the most that it takes in a binner.
+const BINNED_CUT_BYTES: u64 = CUT_BYTES + 44;
 /// A category's name and its place in two dictionaries.
 const CATEGORY_BYTES: u64 = 96;
 
@@ -16,15 +21,14 @@ pub(crate) struct Needs<'a> {
     /// The cuts and dictionaries of a store that does not exist yet.
     store: u64,
     boosting: Option<&'a Params>,
-    rows: u64,
-    features: usize,
+    size: TrainingSize,
     outputs: usize,
 }
 
 impl<'a> Needs<'a> {
     pub fn of_ingest(table: &Table, options: &IngestOptions) -> Self {
         let ingest = smallest_ingest_memory(table, options);
-        Self { ingest, store: 0, boosting: None, rows: 0, features: 0, outputs: 1 }
+        Self { ingest, store: 0, boosting: None, size: TrainingSize::default(), outputs: 1 }
     }
 
     /// Classes and categories are not known yet, so they can add to this.
@@ -36,17 +40,31 @@ impl<'a> Needs<'a> {
         let rows = table.rows().unwrap_or(guess);
         let is_sparse = columns.iter().any(|column| column.sparse);
         let cuts = if is_sparse { 4 } else { rows.min(params.bins.into()) };
-        let store = features as u64 * (16 * cuts + 400) + rows / 256;
-        Self { store, boosting: Some(params), rows, features, ..Self::of_ingest(table, options) }
+        let store = features as u64 * (CUT_BYTES * cuts + 400) + rows / 256;
+        let size = TrainingSize {
+            rows,
+            features,
+            sparse_bins: is_sparse.then_some(features as u64 * cuts),
+        };
+        Self { store, boosting: Some(params), size, ..Self::of_ingest(table, options) }
     }
 
     pub fn of_store(store: &Store, params: &'a Params, outputs: usize) -> Self {
-        let (rows, features) = (store.columns.rows(), store.features.len());
-        Self { ingest: 0, store: 0, boosting: Some(params), rows, features, outputs }
+        Self { ingest: 0, store: 0, boosting: Some(params), size: TrainingSize::of(store), outputs }
     }
 
     pub fn with_rows(self, rows: u64) -> Self {
-        Self { rows, ..self }
+        Self { size: TrainingSize { rows, ..self.size }, ..self }
+    }
+
+    /// Replaces the guess at the bins of a sparse table's features by their number.
+    pub fn with_bins(self, bins: u64) -> Self {
+        let Some(guess) = self.size.sparse_bins else { return self };
+        let size = TrainingSize { sparse_bins: Some(bins), ..self.size };
+        let more = bins.saturating_sub(guess);
+        let (ingest, store) =
+            (self.ingest + more * BINNED_CUT_BYTES, self.store + more * CUT_BYTES);
+        Self { ingest, store, size, ..self }
     }
 
     pub fn with_categories(self, categories: u64) -> Self {
@@ -65,9 +83,9 @@ impl<'a> Needs<'a> {
             0 => 0,
             bytes => bytes + (threads as u64 - 1) * INGEST_THREAD_BYTES,
         };
-        let boosting = self.boosting.map_or(0, |params| {
-            smallest_training_memory(params, self.rows, self.features, self.outputs, threads)
-        });
+        let boosting = self
+            .boosting
+            .map_or(0, |params| self.size.smallest_memory(params, self.outputs, threads));
         ingest.max(self.store + boosting)
     }
 }
