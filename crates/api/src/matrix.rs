@@ -3,6 +3,7 @@
 use std::fmt;
 
 use arrow_array::ArrayRef;
+use arrow_buffer::ScalarBuffer;
 use ndarray::{ArrayBase, ArrayView2, Ix2};
 use outgrow_input::{Csr, Element, MatrixColumns, Source};
 
@@ -54,11 +55,12 @@ impl<'a> Matrix<'a> {
     }
 
     /// Compressed sparse rows, as SciPy's `indptr`, `indices` and `data`. An absent entry is 0.
+    /// Each is a `Vec` or the values of an Arrow array, and none is copied.
     pub fn sparse<T: Float>(
         width: usize,
-        row_starts: Vec<u64>,
-        columns: Vec<u32>,
-        values: Vec<T>,
+        row_starts: impl Into<ScalarBuffer<u64>>,
+        columns: impl Into<ScalarBuffer<u32>>,
+        values: impl Into<ScalarBuffer<T>>,
     ) -> Self {
         let (row_starts, columns, values) = (row_starts.into(), columns.into(), values.into());
         let matrix = Csr { width, row_starts, columns, values };

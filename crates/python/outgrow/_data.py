@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from outgrow import _job, _native
-from outgrow._columns import column
+from outgrow._columns import Column, column
+from outgrow._sparse import Sparse
 from outgrow._tables import Reader, first_schema, has_paired_labels, with_columns
 
 Data: TypeAlias = Any
@@ -88,16 +89,24 @@ class Source:
             return
         required = required or {}
         reader = Reader(_job.batch_bytes(job), features, required.get("label", "label"), kept)
+
+        def beside() -> dict[str, Column]:
+            extras = {}
+            for role, values in given.items():
+                name = required.get(role) or self._free_name((preferred or {}).get(role), role)
+                self.roles[role], extras[name] = name, column(values, role)
+            return extras
+
+        if sparse := reader.whole_sparse(data):
+            self.columns = list(sparse.names)
+            self.native = _native.Data.sparse(Sparse(sparse.array, sparse.names, beside()), reading)
+            return
         schema, batches = first_schema(reader.read(data))
         self.columns = schema.names
         self.coded = [field.name for field in schema if _is_coded(field.type)]
         if "label" in roles and roles["label"] is None and has_paired_labels(schema):
             self.roles["label"] = reader.label
-        extras = {}
-        for role, values in given.items():
-            name = required.get(role) or self._free_name((preferred or {}).get(role), role)
-            self.roles[role], extras[name] = name, column(values, role)
-        batches = with_columns(batches, extras)
+        batches = with_columns(batches, beside())
         self.native = _native.Data.batches(batches.open, batches.repeats, reading)
 
     def _free_name(self, preferred: object, role: str) -> str:

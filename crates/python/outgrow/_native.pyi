@@ -2,6 +2,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, final
 
 from outgrow._job import Listener, Path
+from outgrow._sparse import Sparse
 
 __version__: str
 
@@ -19,6 +20,8 @@ class Job:
 class Data:
     @staticmethod
     def paths(paths: list[str], reading: _Reading) -> Data: ...
+    @staticmethod
+    def sparse(matrix: Sparse, reading: _Reading) -> Data: ...
     @staticmethod
     def batches(open: Callable[[], Iterator[Any]], repeats: bool, reading: _Reading) -> Data: ...
 

@@ -67,6 +67,15 @@ class Reader:
             return self._series(data, repeats=True)
         raise TypeError(f"cannot read a table from {type(data).__name__}")
 
+    def whole_sparse(self, data: Any) -> Named | None:
+        """`data` with the names of its columns, if it is one sparse matrix."""
+        if isinstance(data, Named):
+            return Reader(self.batch_bytes, data.names).whole_sparse(data.array)
+        if not is_sparse(data):
+            return None
+        _require_two_axes(data.shape)
+        return Named(data, self._names(data.shape[1]))
+
     def _batch_rows(self, width: int) -> int:
         return min(max(self.batch_bytes // (8 * max(width, 1)), 1), _MOST_BATCH_ROWS)
 
@@ -106,6 +115,7 @@ class Reader:
         return self._columns(enumerate(matrix.T))
 
     def _sparse(self, matrix: Any) -> Batches:
+        """One of a series of batches, which Arrow can only carry densely."""
         _require_two_axes(matrix.shape)
         # Only this format gives a slice of rows without a pass over all the others.
         matrix, names = matrix.tocsr(), self._names(matrix.shape[1])

@@ -3,7 +3,8 @@
 use std::ffi::CStr;
 
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
-use arrow_array::{RecordBatch, RecordBatchIterator};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow_schema::ArrowError;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -18,7 +19,21 @@ pub fn import(table: &Bound<'_, PyAny>) -> PyResult<RecordBatchStreamReader> {
     // SAFETY: a capsule of this name holds an `ArrowArrayStream` that its consumer may move out.
     // `from_raw` leaves a released one behind, which the capsule's destructor passes over.
     let reader = unsafe { RecordBatchStreamReader::from_raw(stream.cast().as_ptr()) };
-    reader.map_err(|cause| PyValueError::new_err(format!("cannot read the table: {cause}")))
+    reader.map_err(unreadable)
+}
+
+/// The named columns of a `pyarrow.RecordBatch`.
+pub fn columns(batch: &Bound<'_, PyAny>) -> PyResult<Vec<(String, ArrayRef)>> {
+    let mut reader = import(batch)?;
+    let schema = reader.schema();
+    let batch = reader.next().unwrap_or_else(|| Ok(RecordBatch::new_empty(schema.clone())));
+    let batch = batch.map_err(unreadable)?;
+    let names = schema.fields().iter().map(|field| field.name().clone());
+    Ok(names.zip(batch.columns().iter().cloned()).collect())
+}
+
+fn unreadable(cause: ArrowError) -> PyErr {
+    PyValueError::new_err(format!("cannot read the table: {cause}"))
 }
 
 /// One or more batches, for `pyarrow.table`.

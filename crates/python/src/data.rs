@@ -1,4 +1,4 @@
-//! Rows from files, or from a Python iterator of Arrow tables.
+//! Rows from files, from a sparse matrix, or from a Python iterator of Arrow tables.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,9 +12,11 @@ use pyo3::types::PyIterator;
 
 use crate::arrow;
 use crate::job::Caller;
+use crate::sparse::Sparse;
 
 enum Origin {
     Paths(Vec<PathBuf>),
+    Sparse(Sparse),
     /// `open` returns an iterator of one or more tables.
     Batches {
         open: Arc<Py<PyAny>>,
@@ -39,6 +41,11 @@ impl Data {
     }
 
     #[staticmethod]
+    fn sparse(matrix: Sparse, reading: Reading) -> Self {
+        Self { origin: Origin::Sparse(matrix), reading }
+    }
+
+    #[staticmethod]
     fn batches(open: Py<PyAny>, repeats: bool, reading: Reading) -> Self {
         Self { origin: Origin::Batches { open: Arc::new(open), repeats }, reading }
     }
@@ -46,9 +53,10 @@ impl Data {
 
 impl Data {
     /// Only for work that [`Job::run`](crate::job::Job::run) serves.
-    pub fn open(&self, caller: &Caller) -> Result<outgrow::Data> {
+    pub fn open(&self, caller: &Caller, job: &outgrow::Job) -> Result<outgrow::Data> {
         let data = match &self.origin {
             Origin::Paths(paths) => outgrow::Data::paths(paths),
+            Origin::Sparse(sparse) => sparse.matrix()?.into_data(job)?,
             Origin::Batches { open, repeats: false } => {
                 outgrow::Data::batches(Tables::open(open, caller)?)
             }

@@ -5,6 +5,7 @@ mod arrow;
 mod data;
 mod job;
 mod model;
+mod sparse;
 mod train;
 
 use pyo3::prelude::*;

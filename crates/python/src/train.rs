@@ -50,11 +50,11 @@ pub fn train(py: Python<'_>, job: &Job, data: &Data, plan: Plan) -> PyResult<Mod
     job.run(py, |job| {
         let mut trainer = plan.trainer()?;
         if let Some(valid) = &plan.valid {
-            trainer = trainer.valid(valid.get().open(caller)?);
+            trainer = trainer.valid(valid.get().open(caller, job)?);
         }
         let trained = match &plan.out {
-            Some(out) => trainer.train_to(data.open(caller)?, out, job),
-            None => trainer.train(data.open(caller)?, job),
+            Some(out) => trainer.train_to(data.open(caller, job)?, out, job),
+            None => trainer.train(data.open(caller, job)?, job),
         };
         Ok(Model(trained?.model))
     })

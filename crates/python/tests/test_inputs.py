@@ -102,6 +102,8 @@ ARRAYS: dict[str, Callable[[Any], Any]] = {
     "csr": scipy.sparse.csr_array,
     "csc": scipy.sparse.csc_matrix,
     "coo": scipy.sparse.coo_array,
+    "sparse singles": lambda x: scipy.sparse.csr_array(x.astype(np.float32)),
+    "sparse batches": lambda x: map(scipy.sparse.csr_array, np.array_split(x, 3)),
     "generator": lambda x: iter(np.array_split(x, 3)),
 }
 
@@ -113,6 +115,30 @@ def test_arrays(kind: str) -> None:
     expected, model = (outgrow.train(data, y, trees=3) for data in (x, ARRAYS[kind](x)))
     assert pickle.dumps(model) == pickle.dumps(expected)
     assert_array_equal(model.predict(ARRAYS[kind](x)), expected.predict(x))
+
+
+def test_a_sparse_matrix_is_never_made_dense() -> None:
+    """As dense cells, these 30,000 entries would be 24 GB."""
+    rows, width = 30_000, 100_000
+    y = np.arange(rows) % 3 == 0
+    columns = np.where(y, 70_000, np.arange(rows))
+    x = scipy.sparse.csr_array((np.ones(rows, np.int8), columns, np.arange(rows + 1)), (rows, width))
+    labels = pa.chunked_array([y[:9], y[9:]])
+    model = outgrow.train(x, labels, valid=(x[:99], y[:99]), trees=2, learning_rate=1)
+    assert model.importances()["x70000"] > 0
+    assert_array_equal(model.predict(x), y)
+    assert len(model.predict(x[:0])) == 0
+    with pytest.raises(ValueError, match="30000 row"):
+        outgrow.train(x, y[1:])
+
+
+def test_sparse_singles_name_categories_as_dense_ones_do() -> None:
+    x = np.tile(np.array([[0.1], [0], [0.7]], np.float32), (50, 1))
+    y = np.tile([1.5, 4, 2], 50)
+    dense, sparse = (
+        outgrow.train(data, y, categorical="x0", trees=2) for data in (x, scipy.sparse.csr_array(x))
+    )
+    assert pickle.dumps(sparse) == pickle.dumps(dense)
 
 
 def test_values_stay_with_their_rows_across_batches() -> None:

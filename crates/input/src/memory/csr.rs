@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow_array::ArrayRef;
 use arrow_buffer::ScalarBuffer;
 use outgrow_runtime::{Error, Result};
 
@@ -56,6 +57,13 @@ impl<T: Element> Matrix for Csr<T> {
 
     fn is_sparse(&self) -> bool {
         true
+    }
+
+    fn array(&self, values: Vec<f64>) -> ArrayRef {
+        match size_of::<T>() {
+            4 => f32::array(values.into_iter().map(|value| value as f32).collect()),
+            _ => f64::array(values),
+        }
     }
 
     fn strips(&self, rows: Range<usize>, columns: &[usize]) -> Vec<Strip> {

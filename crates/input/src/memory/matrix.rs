@@ -96,6 +96,11 @@ pub(super) trait Matrix: Send + Sync {
         false
     }
 
+    /// Values of a sparse strip in the matrix's own type, whose digits name them as categories.
+    fn array(&self, values: Vec<f64>) -> ArrayRef {
+        f64::array(values)
+    }
+
     /// A strip for each of `columns`.
     fn strips(&self, rows: Range<usize>, columns: &[usize]) -> Vec<Strip>;
 }
@@ -205,7 +210,7 @@ impl Reader for MatrixReader {
                     Strip::Sparse { rows, values } => {
                         let mut dense = vec![0.0; count];
                         rows.iter().zip(values).for_each(|(row, v)| dense[*row as usize] = v);
-                        f64::array(dense)
+                        self.matrix.array(dense)
                     }
                 };
                 convert(&array, wanted, &Spelling::default(), request.notations[index], &mut faults)
