@@ -190,6 +190,9 @@ fn a_name_in_another_letter_case_is_taken_unless_it_has_a_rival() {
     sandbox.fails("predict y.model twins.jsonl", 1, &["no column \"x\""]);
 
     sandbox.write("loud.csv", &sample(1500..2000).replacen("x,z,c,y", "X,Z,C,Y", 1));
+    sandbox.ok("train loud.csv --label y --ignore ID,big --trees 2 --out loud");
+    sandbox.ok("train test.csv --label y --ignore id,big --trees 2 --out plain");
+    assert_eq!(sandbox.ok("predict loud test.csv"), sandbox.ok("predict plain test.csv"));
     let metrics =
         |line: &str, file: &str| sandbox.json(&format!("{line} {file}"))["metrics"].clone();
     for line in ["evaluate y.model", "train train.csv --label y --trees 2 --out model --valid"] {

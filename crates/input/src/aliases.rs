@@ -1,6 +1,7 @@
 //! Columns that a file spells in another letter case, or with spaces around, than a model does.
 
 use foldhash::{HashMap, HashSet};
+use outgrow_schema::spelling::composed;
 
 use crate::part::Found;
 
@@ -8,7 +9,7 @@ use crate::part::Found;
 pub(crate) type Aliases = HashMap<String, String>;
 
 fn folded(name: &str) -> String {
-    name.trim().to_lowercase()
+    composed(name.trim()).to_lowercase()
 }
 
 /// Each of `names` by its folded form, or `None` where several share it.

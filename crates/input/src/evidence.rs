@@ -16,6 +16,8 @@ pub(crate) struct Evidence {
     time: Trial,
     not_boolean: bool,
     numbers: u64,
+    /// The values such as `12.5 kg`.
+    measures: u64,
     /// Whether any number has a comma in it.
     has_commas: bool,
     /// The earliest value that is not a number, and its line.
@@ -53,6 +55,13 @@ impl Trial {
     }
 }
 
+/// Whether `text` is a number and a unit. Codes such as `3A` and `2nd` are not.
+fn is_measure(text: &str) -> bool {
+    let number = text.trim_end_matches(|c: char| c.is_alphabetic() || "°/²³".contains(c));
+    let is_apart = number.ends_with(char::is_whitespace) || number.contains(['.', ',']);
+    is_apart && text.len() - number.len() <= 5 && number_readings(number.trim_end()) != [None; 2]
+}
+
 impl Evidence {
     pub fn add(&mut self, text: &str, line: u64, spelling: &Spelling) {
         let text = text.trim();
@@ -68,6 +77,7 @@ impl Evidence {
             (self.not_boolean, self.time.failed) = (true, [true; 2]);
             return;
         }
+        self.measures += u64::from(is_measure(text));
         self.first_stray.get_or_insert_with(|| (line, excerpt(text)));
         // Yes and no stay names: a later "maybe" would be lost on a boolean column.
         self.not_boolean |= !["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text));
@@ -87,6 +97,7 @@ impl Evidence {
     pub fn merge(&mut self, later: Self) {
         self.values += later.values;
         self.numbers += later.numbers;
+        self.measures += later.measures;
         self.has_commas |= later.has_commas;
         self.number.merge(later.number);
         self.time.merge(later.time);
@@ -118,16 +129,20 @@ impl Evidence {
         job: &Job,
     ) {
         let is_forced = options.numeric.iter().flatten().any(|forced| forced == name);
-        if is_forced || self.kind() != Some(Kind::Category) || self.numbers * 2 <= self.values {
+        let is_nearly_numeric = (self.numbers + self.measures) * 2 > self.values;
+        if is_forced || self.kind() != Some(Kind::Category) || !is_nearly_numeric {
             return;
         }
         let cause = match &self.first_stray {
             Some((line, text)) => format!("{file}, {unit} {line} has {text}"),
             None => format!("{file} mixes decimal points and decimal commas"),
         };
+        let advice = match self.measures > self.numbers {
+            true => "remove the units to have it read as numbers",
+            false => "see --missing and --numeric",
+        };
         job.warn(&format!(
-            "column {name:?} is mostly numbers but is read as categories, because {cause}; \
-             see --missing and --numeric"
+            "column {name:?} is mostly numbers but is read as categories, because {cause}; {advice}"
         ));
     }
 

@@ -74,7 +74,7 @@ impl Trainer {
         write: impl FnOnce(&mut Table, &IngestOptions) -> Result<Store>,
     ) -> Result<Summary> {
         let options = self.ingest_options(&self.params()?, &data)?;
-        let mut table = data.labelled().open(job)?;
+        let mut table = data.labelled().open_like(known_names(&options), job)?;
         output::protect(output::files_of(&table), out)?;
         let needs = Needs::of_ingest(&table, &options);
         job.require("the ingest", |threads| needs.bytes(threads))?;
@@ -130,7 +130,7 @@ impl Trainer {
             Source::Store(Box::new(store))
         } else {
             self.require_label()?;
-            let table = data.labelled().open(job)?;
+            let table = data.labelled().open_like(known_names(&options), job)?;
             inputs.extend(output::files_of(&table));
             self.start.iter().try_for_each(|start| table.require_lookups(&start.inner.schema))?;
             let files = table.fingerprints().into_iter().chain(table.lookup_fingerprints());
@@ -286,6 +286,14 @@ impl Prepared {
         }
         Ok((rest, Some(held_out)))
     }
+}
+
+/// The columns that the flags or an earlier model name.
+fn known_names(options: &IngestOptions) -> impl Iterator<Item = &str> {
+    let roles = &options.roles;
+    let optional = [&roles.weight, &roles.group, &roles.offset].into_iter().flatten();
+    let named = optional.chain([&roles.label]).chain(&roles.ignore).chain(&roles.categorical);
+    named.map(String::as_str).chain(options.inherit.iter().flat_map(|model| model.schema.names()))
 }
 
 fn ingredients(options: &IngestOptions, data: &Data) -> Vec<(String, String)> {

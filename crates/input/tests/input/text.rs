@@ -195,3 +195,16 @@ fn a_row_that_may_be_data_is_never_passed_over() {
         assert_eq!(read(&format!("{first}\nLine,1\nLine,2\n")).rows.len(), 3, "{first}");
     }
 }
+
+#[test]
+fn names_that_look_alike_are_one_category() {
+    let cells = ["S\u{e3}o Paulo", "Sa\u{303}o Paulo", "S\u{e3}o\u{a0}Paulo"];
+    assert_eq!(column_of(&cells, &[]), format!("a:category{}", " | S\u{e3}o Paulo".repeat(3)));
+}
+
+#[test]
+fn units_in_the_cells_are_reported_and_codes_are_not() {
+    let warnings = |rows: &str| read_file("t.csv", format!("a,b\n{rows}"), &[]).unwrap().warnings;
+    assert_says(&warnings("12 kg,1\n3.5kg,2\n"), &["\"a\"", "line 2", "\"12 kg\"", "units"]);
+    assert_eq!(warnings("3A,1\n2nd,2\n12 Main Street,3\n"), "");
+}

@@ -5,6 +5,8 @@ mod time;
 
 use std::borrow::Cow;
 
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
 pub use number::{name_of_float, plain_number, readings as number_readings};
 pub use time::{name_of_time, readings as time_readings};
 
@@ -169,6 +171,9 @@ impl Spelling {
         if self.is_missing_name(text) {
             return None;
         }
+        if !text.is_ascii() {
+            return Some(composed(text));
+        }
         let is_mark = |byte: &u8| matches!(byte, b'+'..=b'.');
         let respelled = match text.as_bytes()[0] {
             // Every other spelling of a number or a time has one of `+,-.`, and most ids do not.
@@ -181,6 +186,15 @@ impl Spelling {
         };
         Some(respelled.unwrap_or(Cow::Borrowed(text)))
     }
+}
+
+/// `text` in the one form of those that look alike: accents composed, and no no-break spaces.
+pub fn composed(text: &str) -> Cow<'_, str> {
+    const NO_BREAK: [char; 2] = ['\u{a0}', '\u{202f}'];
+    if is_nfc(text) && !text.contains(NO_BREAK) {
+        return text.into();
+    }
+    text.nfc().map(|c| if NO_BREAK.contains(&c) { ' ' } else { c }).collect()
 }
 
 /// A value under each of two notations.
