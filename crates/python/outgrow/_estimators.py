@@ -1,6 +1,7 @@
 """scikit-learn estimators."""
 
 import inspect
+import unicodedata
 import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
@@ -245,10 +246,12 @@ def _keeps_spelling(classes: NDArray[Any]) -> bool:
     """Whether the model would give these classes back as they are. Others go by their places."""
     if classes.dtype.kind in "biuf":
         return bool(np.abs(classes.astype(np.float64)).max(initial=0) < 2**53)
-    # The reader gives one spelling to text that may be a number, a date or a truth value.
+    # The reader gives one spelling to text that may be a number, a date or a truth value, and
+    # to spaces and accents.
     return all(
         isinstance(name, str)
         and name[:1] not in "-0123456789"
+        and name == " ".join(unicodedata.normalize("NFC", name).split())
         and name.lower() not in ("true", "false")
         for name in classes.tolist()
     )

@@ -150,3 +150,12 @@ def test_what_xgboost_alone_can_hold_is_refused(
     xgboost.train(parameters, data, 2).save_model(tmp_path / file)
     with pytest.raises(ValueError, match=why):
         outgrow.import_model(tmp_path / file)
+
+
+def test_padded_categories_are_still_found(tmp_path: Path) -> None:
+    frame = pd.DataFrame({"job": pd.Categorical([" clerk", " smith ", "cook"] * 200)})
+    booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(frame, frame.job.cat.codes), 5)
+    booster.save_model(tmp_path / "model.txt")
+    found = outgrow.import_model(tmp_path / "model.txt").predict(frame)
+    assert len(set(found)) == 3
+    assert_allclose(found, booster.predict(frame), rtol=1e-5)

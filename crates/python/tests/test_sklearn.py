@@ -73,6 +73,7 @@ def test_a_grid_search_over_a_pipeline_takes_a_raw_frame(rows: Sample) -> None:
         ["b", "NA", "a"],
         ["1", "01", "1.0"],
         ["True", "true", ""],
+        [" a", "a", "b\u00a0c"],
         [10, 9, -1],
         [2.0, 1.0],
         [True, False],

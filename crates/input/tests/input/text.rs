@@ -198,8 +198,12 @@ fn a_row_that_may_be_data_is_never_passed_over() {
 
 #[test]
 fn names_that_look_alike_are_one_category() {
-    let cells = ["S\u{e3}o Paulo", "Sa\u{303}o Paulo", "S\u{e3}o\u{a0}Paulo"];
+    let cells = ["S\u{e3}o Paulo", "Sa\u{303}o Paulo", " S\u{e3}o\u{a0}Paulo  "];
     assert_eq!(column_of(&cells, &[]), format!("a:category{}", " | S\u{e3}o Paulo".repeat(3)));
+    assert_eq!(
+        read_file("t.json", "{\"a\":\" x \"}{\"a\":\" \"}", &[]).unwrap().rows,
+        [["x"], ["_"]]
+    );
 }
 
 #[test]

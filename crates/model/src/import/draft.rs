@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use outgrow_schema::spelling::composed;
 use outgrow_schema::{Column, Dictionary, Kind, Label, Schema};
 
 use super::Imported;
@@ -128,9 +129,12 @@ impl Draft {
         let mut columns = Vec::with_capacity(self.features.len());
         for (Feature { name, is_category, categories }, used) in self.features.iter().zip(used) {
             let categories = match categories {
-                Some(names) => Some(Dictionary::from_iter(names))
-                    .filter(|dictionary| dictionary.len() == names.len())
-                    .ok_or_else(|| format!("the column {name:?} lists a category twice"))?,
+                // In the spelling that the readers will give them.
+                Some(names) => Some(names.iter().map(|name| composed(name.trim())).collect())
+                    .filter(|dictionary: &Dictionary| dictionary.len() == names.len())
+                    .ok_or_else(|| {
+                        format!("the column {name:?} lists a category twice, padding aside")
+                    })?,
                 None => used.iter().map(u32::to_string).collect(),
             };
             let kind = if *is_category { Kind::Category } else { Kind::Number };

@@ -168,6 +168,7 @@ impl Spelling {
     /// The canonical spelling of a category, or `None` if it is missing. It depends on no other
     /// row, so that a value has the same name in training and in prediction.
     pub fn name<'a>(&self, text: &'a str, notation: Notation) -> Option<Cow<'a, str>> {
+        let text = text.trim();
         if self.is_missing_name(text) {
             return None;
         }
