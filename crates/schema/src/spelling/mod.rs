@@ -119,7 +119,8 @@ impl Spelling {
             && !self.not_missing.iter().any(|name| name == text)
     }
 
-    fn is_missing_name(&self, text: &str) -> bool {
+    /// Whether `text` is missing among categories.
+    pub fn is_missing_name(&self, text: &str) -> bool {
         text.is_empty()
             || self.missing.iter().any(|extra| extra == text)
             || (self.names_can_be_missing
