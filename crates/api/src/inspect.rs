@@ -47,7 +47,7 @@ pub struct ColumnSummary {
 impl Summary {
     pub(crate) fn of_store(store: &Store, job: &Job) -> Result<Self> {
         let params = Params::default();
-        let needs = Needs::of_store(store, &params, 1);
+        let needs = Needs::of_store(store, &params, 1).with_classes(store);
         let smallest = job.smallest_budget(0, job.held()?, |threads| needs.bytes(threads))?;
         Ok(Self { stale_sources: store.stale_sources(), ..Self::new(store.describe(), smallest) })
     }

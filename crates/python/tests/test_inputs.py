@@ -122,7 +122,9 @@ def test_a_sparse_matrix_is_never_made_dense() -> None:
     rows, width = 30_000, 100_000
     y = np.arange(rows) % 3 == 0
     columns = np.where(y, 70_000, np.arange(rows))
-    x = scipy.sparse.csr_array((np.ones(rows, np.int8), columns, np.arange(rows + 1)), (rows, width))
+    x = scipy.sparse.csr_array(
+        (np.ones(rows, np.int8), columns, np.arange(rows + 1)), (rows, width)
+    )
     labels = pa.chunked_array([y[:9], y[9:]])
     model = outgrow.train(x, labels, valid=(x[:99], y[:99]), trees=2, learning_rate=1)
     assert model.importances()["x70000"] > 0

@@ -53,6 +53,11 @@ impl<'a> Needs<'a> {
         Self { ingest: 0, store: 0, boosting: Some(params), size: TrainingSize::of(store), outputs }
     }
 
+    /// Adds the copy of the schema that a classifier makes.
+    pub fn with_classes(self, store: &Store) -> Self {
+        Self { store: self.store + store.schema.heap_bytes(), ..self }
+    }
+
     pub fn with_rows(self, rows: u64) -> Self {
         Self { size: TrainingSize { rows, ..self.size }, ..self }
     }
