@@ -12,8 +12,8 @@ use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use crate::tables::read_every_way;
 use crate::Target;
+use crate::tables::read_every_way;
 
 pub const BINARY: Target = Target {
     name: "binary",

@@ -69,7 +69,12 @@ impl BinTree {
                 || (index + 1..self.nodes.len() - 1).contains(&(node.left as usize))
                     && (node.feature as usize) < features
         };
-        let one_parent_each = 2 * self.features().count() + 1 == self.nodes.len();
+        // The pairs of children cover every node after the root exactly once.
+        let branches = self.nodes.iter().filter(|node| !node.is_leaf());
+        let mut lefts: Vec<usize> = branches.map(|node| node.left as usize).collect();
+        lefts.sort_unstable();
+        let one_parent_each =
+            self.nodes.len() % 2 == 1 && lefts.into_iter().eq((1..self.nodes.len()).step_by(2));
         (self.output as usize) < outputs
             && one_parent_each
             && self.nodes.iter().enumerate().all(sound)
@@ -154,5 +159,22 @@ fn left_bins(rule: &Rule, binning: &Binning) -> Option<Vec<u8>> {
             codes.iter().map(bin).collect()
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_with_a_shared_or_unreachable_node_is_not_sound() {
+        let is_sound = |lefts: &[u32]| {
+            let nodes = lefts.iter().map(|left| BinNode { left: *left, ..BinNode::default() });
+            BinTree { output: 0, copy: 0, nodes: nodes.collect() }.is_sound(1, 1)
+        };
+        assert!(is_sound(&[0]) && is_sound(&[1, 5, 3, 0, 0, 0, 0]));
+        for lefts in [&[][..], &[0, 0], &[0, 0, 0], &[1, 3, 3, 0, 0, 0, 0], &[1, 2, 0, 0, 0]] {
+            assert!(!is_sound(lefts), "{lefts:?}");
+        }
     }
 }
