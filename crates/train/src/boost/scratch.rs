@@ -11,7 +11,7 @@ use super::features::COMPACTED_SHARE;
 use crate::Params;
 use crate::dataset::Layout;
 use crate::feature::Feature;
-use crate::grow::{Extent, Workspace};
+use crate::grow::{Extent, Workspace, usual_parent_bytes};
 
 /// A score, or the weight that a copied row is given.
 const FLOAT_BYTES: f64 = 4.0;
@@ -25,6 +25,8 @@ struct Bulk {
     /// The bytes of a row in the columns that are read, and in those of them that are bundles.
     row_bytes: f64,
     bundles: f64,
+    /// The columns of bins that are not sparse.
+    dense: usize,
     has_sparse: bool,
 }
 
@@ -35,6 +37,8 @@ impl Bulk {
             features.iter().filter_map(|feature| Some(feature.digit?.bundle)).collect();
         let unbundled =
             features.iter().zip(&layout.features).filter(|(one, _)| one.digit.is_none());
+        let dense = unbundled.clone().filter(|(_, copies)| !columns.is_sparse(copies[0])).count()
+            + bundles.len();
         let read = unbundled.flat_map(|(_, copies)| copies.iter().copied());
         let read: BTreeSet<_> =
             read.chain([roles.label]).chain(roles.offset).chain(roles.group).collect();
@@ -48,6 +52,7 @@ impl Bulk {
             row_bytes: (widths.sum::<usize>() + bundles.len()) as f64
                 + size_of::<Entry>() as f64 * entries / stored,
             bundles: bundles.len() as f64,
+            dense,
             has_sparse: sparse > 0.0,
         }
     }
@@ -77,6 +82,7 @@ pub fn training_scratch(params: &Params, rows: u64, row_bytes: u64, job: &Job) -
         stored,
         chosen: share * stored,
         row_bytes: row_bytes as f64,
+        dense: row_bytes.saturating_sub(1) as usize,
         ..Bulk::default()
     };
     // The rows that are held out and the rest are two views, of a byte for each row.
@@ -103,19 +109,20 @@ pub(super) fn require_room(
     }
 }
 
-/// The most that is in scratch at one time. The state of the rows spills as far as it exceeds all
-/// the free memory, though histograms take some of that.
+/// The most that is in scratch at one time. The state of the rows and the parents' histograms spill
+/// as far as they exceed all the free memory, though other histograms take some of that.
 fn most_bytes(params: &Params, outputs: usize, train: Bulk, valid: Bulk, job: &Job) -> f64 {
     let scores = FLOAT_BYTES * outputs as f64;
     let (growing, drawn) = match params.sample {
         share if share < 1.0 => (share * train.chosen, share * train.chosen),
         _ => (train.rows(), 0.0),
     };
-    let mut extent = Extent::new(params, growing as u64, 0, 0, 1);
+    let mut extent = Extent::new(params, growing as u64, train.dense, 0, 1);
     extent.has_sparse = train.has_sparse;
     let workspace = extent.chunks as f64 * Workspace::bytes(1, outputs, &extent) as f64;
     let state = workspace + scores * (train.rows() + valid.rows() + drawn);
-    let spilled = (state - job.budget().available() as f64).max(0.0);
+    let spilled =
+        (state + usual_parent_bytes(&extent) as f64 - job.budget().available() as f64).max(0.0);
     let sample = drawn * (train.row_bytes + FLOAT_BYTES + scores);
     let ([making_train, train], [making_valid, valid]) = (train.files(), valid.files());
     making_train.max(train + making_valid).max(train + valid + sample + spilled)

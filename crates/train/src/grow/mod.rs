@@ -22,6 +22,7 @@ pub(crate) use fixed_point::{Scale, Spread, row_noise};
 use histogram::Block;
 use level::{Lane, Level};
 use parents::Parents;
+pub(crate) use parents::usual_parent_bytes;
 pub(crate) use plan::{Extent, Plan};
 pub(crate) use searched::Searched;
 use sparse::{SparseColumns, SparseLane};

@@ -143,6 +143,12 @@ impl Parents {
     }
 }
 
+/// What the packed histograms of large nodes take in a usual tree, which is half of the most.
+pub(crate) fn usual_parent_bytes(extent: &Extent) -> u64 {
+    let large_nodes = extent.chunks * extent.chunk_rows / ROWS_WORTH_SCRATCH;
+    Slots::<u64>::bytes(large_nodes.min(extent.leaves / 4) / 2, extent.features * 256)
+}
+
 /// A word for each bin, unless a bin does not fit one.
 fn pack(histogram: &[Sums]) -> Option<Vec<u64>> {
     let (mut words, mut all_bits) = (vec![0; histogram.len()], Sums::default());
