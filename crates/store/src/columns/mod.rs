@@ -1,7 +1,9 @@
 //! Columns in row chunks: their files, their writers and mapped windows onto them.
 
+mod fetcher;
 mod file;
 mod mapping;
+mod page_cache;
 mod reader;
 mod sparse;
 mod sparse_writer;
@@ -15,6 +17,7 @@ use outgrow_runtime::Result;
 
 pub(crate) use file::ROW_ALIGNMENT;
 pub use file::{ColumnFile, Encoding};
+pub use page_cache::read_ahead;
 pub use reader::{Reader, Selection, Window};
 pub use sparse::{Entry, SparseBuffer, SparseCells};
 pub use sparse_writer::SparseWriter;

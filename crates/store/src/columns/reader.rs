@@ -9,9 +9,10 @@ use bytemuck::Pod;
 use memmap2::Mmap;
 use outgrow_runtime::{Job, KIB, MIB, Reservation, Result};
 
+use super::fetcher::{self, Fetcher};
 use super::file::padded;
 use super::stretches::{Stretch, Stretches};
-use super::{ColumnFile, ColumnId, Columns, mapping};
+use super::{ColumnFile, ColumnId, Columns, mapping, page_cache};
 
 /// Mapping a gap of this many columns costs less than a second map.
 const BRIDGED_GAP: usize = 2;
@@ -31,6 +32,7 @@ pub struct Reader {
     kept_memory: Option<Reservation>,
     /// Serves the chunks that are not kept, if there is room for it.
     stretches: Option<Stretches>,
+    fetcher: Fetcher,
     waited_nanos: AtomicU64,
 }
 
@@ -70,6 +72,7 @@ impl Reader {
             populated: Vec::new(),
             kept_memory: None,
             stretches: None,
+            fetcher: Fetcher::default(),
             waited_nanos: AtomicU64::new(0),
         }
     }
@@ -138,13 +141,22 @@ impl Reader {
         let (mut maps, mut stretch) = (Vec::new(), None);
         let spans = |chunk: usize| selection.runs.iter().map(move |run| self.span(chunk, run));
         self.job.count_read(spans(chunk).map(|(_, span)| span.end - span.start).sum());
-        if chunk >= self.kept_chunks {
-            let ahead = chunk + READ_AHEAD.div_ceil(selection.window_bytes.max(MIB / 4)) as usize;
-            let started = Instant::now();
-            if ahead < self.columns.chunks().len() {
-                let absent = spans(ahead).filter(|(file, span)| !mapping::is_cached(file, span));
-                absent.for_each(|(file, span)| mapping::read_ahead(file, &span));
+        let started = Instant::now();
+        let is_present = chunk < self.kept_chunks
+            || spans(chunk).all(|(file, span)| page_cache::is_present(&file.file, &span));
+        // A window that nothing asked for starts a pass, so nothing has asked for the next either.
+        let last = chunk + READ_AHEAD.div_ceil(selection.window_bytes.max(MIB / 4)) as usize;
+        let first = if is_present { last } else { chunk + 1 };
+        for ahead in first.max(self.kept_chunks)..self.columns.chunks().len().min(last + 1) {
+            for (file, span) in spans(ahead) {
+                match page_cache::is_present(&file.file, &span) {
+                    true => {}
+                    false if Self::is_most_of(file, &span) => self.fetcher.request(file, span),
+                    false => page_cache::read_ahead(&file.file, &span),
+                }
             }
+        }
+        if chunk >= self.kept_chunks {
             if let Some(stretches) = &self.stretches {
                 stretch = stretches.get(&self.columns, chunk)?;
             }
@@ -153,8 +165,13 @@ impl Reader {
                     Some(stretch) => (&stretch.maps[*band].0, stretch.maps[*band].1),
                     None => (&*maps.push_mut(mapping::map(file, &span)?), span.start),
                 };
+                if !is_present && Self::is_most_of(file, &span) {
+                    fetcher::fetch(file, &span);
+                } else if !is_present {
+                    page_cache::read_ahead(&file.file, &span);
+                }
                 // Cached pages cannot fail, and touching them costs half as much as populating.
-                if !mapping::is_cached(file, &span) {
+                if !is_present || !page_cache::has_arrived(&file.file, &span) {
                     mapping::populate(
                         map,
                         (span.start - start) as usize..(span.end - start) as usize,
@@ -183,7 +200,10 @@ impl Reader {
                 window.stretch = stretches.get(&self.columns, chunk)?;
                 let mut spans = runs.map(|run| self.span(chunk, run));
                 window.stretch.is_some()
-                    && spans.all(|(file, span)| mapping::is_cached(file, &span))
+                    && spans.all(|(file, span)| {
+                        page_cache::is_present(&file.file, &span)
+                            && page_cache::has_arrived(&file.file, &span)
+                    })
             }
             None => false,
         };
@@ -202,6 +222,12 @@ impl Reader {
         Ok(())
     }
 
+    /// Whether `span` is so much of a chunk that huge pages would read little beside it.
+    fn is_most_of(file: &ColumnFile, span: &Range<u64>) -> bool {
+        let length = span.end - span.start;
+        length >= MIB / 4 && 2 * length >= file.bytes_before(1)
+    }
+
     /// The time that all threads together have spent waiting for windows.
     pub fn waited(&self) -> Duration {
         Duration::from_nanos(self.waited_nanos.load(Ordering::Relaxed))
@@ -211,7 +237,7 @@ impl Reader {
         &self,
         chunk: usize,
         (band, ids): &(usize, Range<ColumnId>),
-    ) -> (&ColumnFile, Range<u64>) {
+    ) -> (&Arc<ColumnFile>, Range<u64>) {
         let band = &self.columns.bands[*band];
         let (file, chunk) = band.locate(chunk);
         let file = &band.files[file];

@@ -9,7 +9,8 @@ use bytemuck::Pod;
 use outgrow_runtime::{IoContext, Job, Result, require_disk_space};
 
 use super::file::running_totals;
-use super::{ColumnFile, Columns, Encoding, mapping};
+use super::page_cache::{self, HUGE_PAGE};
+use super::{ColumnFile, Columns, Encoding};
 
 /// Fills a column file, in any order and from any thread.
 #[derive(Debug)]
@@ -61,6 +62,12 @@ impl ColumnWriter {
     pub fn write_chunk(&self, chunk: usize, bytes: &[u8]) -> Result<()> {
         let span = self.target.span(chunk, 0..self.target.encodings().len());
         assert_eq!(bytes.len() as u64, span.end - span.start);
+        // Bytes that are written into huge pages are cheaper to map in every later pass.
+        for page in span.start.div_ceil(HUGE_PAGE)..span.end.div_ceil(HUGE_PAGE) {
+            if self.target.bytes() >= 16 * HUGE_PAGE {
+                page_cache::fetch_huge_page(&self.target.file, page * HUGE_PAGE);
+            }
+        }
         self.write_at(span.start, bytes)
     }
 
@@ -80,7 +87,7 @@ impl ColumnWriter {
     /// Starts moving a finished `chunk` to the disk, without waiting for it.
     pub(crate) fn start_sync(&self, chunk: usize) {
         let span = self.target.span(chunk, 0..self.target.encodings().len());
-        mapping::start_write_back(&self.target, &span);
+        page_cache::start_write_back(&self.target.file, &span);
     }
 
     /// Makes what was written durable.

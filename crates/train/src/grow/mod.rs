@@ -68,9 +68,9 @@ impl Workspace {
         let shape = OrderShape::new(chunk_rows, leaves);
         let marks =
             has_sparse.then(|| Slots::new(chunks, chunk_rows, allowance, job)).transpose()?;
-        let orders = Slots::new(chunks, shape.slot_length(), allowance, job)?;
+        let orders = Slots::new(chunks, shape.slot_length(), allowance, job)?.in_passes(1);
         Ok(Self {
-            gradients: Slots::new(chunks * outputs, chunk_rows, allowance, job)?,
+            gradients: Slots::new(chunks * outputs, chunk_rows, allowance, job)?.in_passes(outputs),
             orders,
             shape,
             marks,

@@ -43,7 +43,8 @@ pub(crate) struct ApplyLane {
 impl ScoredRows {
     pub fn new(data: Dataset, outputs: usize, allowance: &mut u64, job: &Job) -> Result<Self> {
         let length = data.layout.columns.largest_chunk();
-        let scores = Slots::new(data.chunks().len() * outputs, length, allowance, job)?;
+        let scores =
+            Slots::new(data.chunks().len() * outputs, length, allowance, job)?.in_passes(outputs);
         Ok(Self { data, scores, outputs })
     }
 

@@ -7,6 +7,12 @@ use std::sync::{PoisonError, RwLock};
 
 use bytemuck::Pod;
 use outgrow_runtime::{IoContext, Job, Reservation, Result};
+use outgrow_store::columns::read_ahead;
+
+/// A spilled slot fills whole pages, so that writing it need not first read its neighbours.
+const PAGE: usize = 4096;
+/// How many chunks the reads of a pass run ahead.
+const CHUNKS_AHEAD: usize = 32;
 
 /// Slots of equal length, all zero at first. Each holds one kind of state for one chunk.
 pub struct Slots<T> {
@@ -15,6 +21,8 @@ pub struct Slots<T> {
     /// The slots after the resident ones. It is read and written, not mapped, so that a full
     /// disk is an error and not a signal.
     spilled: Option<File>,
+    /// The slots of one chunk, if passes read the chunks in order.
+    chunk_slots: Option<usize>,
     job: Job,
     _memory: Reservation,
 }
@@ -34,7 +42,7 @@ impl<T: Pod> Slots<T> {
         *allowance -= memory.bytes();
         let spilled = (resident < count).then(|| job.scratch_file()).transpose()?;
         if let Some(file) = &spilled {
-            let bytes = (count - resident) as u64 * (length * size_of::<T>()) as u64;
+            let bytes = (count - resident) as u64 * (Self::padded(length) * size_of::<T>()) as u64;
             file.set_len(bytes).cannot("write to", job.scratch_path())?;
         }
         let resident = (0..resident).map(|_| RwLock::new(bytemuck::zeroed_slice_box(length)));
@@ -42,9 +50,15 @@ impl<T: Pod> Slots<T> {
             length,
             resident: resident.collect(),
             spilled,
+            chunk_slots: None,
             job: job.clone(),
             _memory: memory,
         })
+    }
+
+    /// Reads ahead, for passes that take the chunks in order. Each has `chunk_slots` slots.
+    pub(crate) fn in_passes(self, chunk_slots: usize) -> Self {
+        Self { chunk_slots: Some(chunk_slots), ..self }
     }
 
     /// The number of values in a slot.
@@ -70,6 +84,9 @@ impl<T: Pod> Slots<T> {
         buffer: &mut Vec<T>,
         look: impl FnOnce(&[T]) -> R,
     ) -> Result<R> {
+        if range.start == 0 {
+            self.read_ahead(slot);
+        }
         if let Some(resident) = self.resident.get(slot) {
             return Ok(look(&resident.read().unwrap_or_else(PoisonError::into_inner)[range]));
         }
@@ -90,6 +107,8 @@ impl<T: Pod> Slots<T> {
     ) -> Result<R> {
         if slot >= self.resident.len() {
             self.read(slot, 0..self.length, buffer, |_| ())?;
+        } else {
+            self.read_ahead(slot);
         }
         self.overwrite(slot, buffer, change)
     }
@@ -104,8 +123,8 @@ impl<T: Pod> Slots<T> {
         if let Some(resident) = self.resident.get(slot) {
             return Ok(fill(&mut resident.write().unwrap_or_else(PoisonError::into_inner)));
         }
-        let values = sized(buffer, self.length);
-        let result = fill(values);
+        let values = sized(buffer, Self::padded(self.length));
+        let result = fill(&mut values[..self.length]);
         self.write(slot, 0, values)?;
         Ok(result)
     }
@@ -122,9 +141,24 @@ impl<T: Pod> Slots<T> {
             .cannot("write to", self.job.scratch_path())
     }
 
+    fn read_ahead(&self, slot: usize) {
+        let (Some(_), Some(step)) = (&self.spilled, self.chunk_slots) else { return };
+        let first = if slot < step { 1 } else { CHUNKS_AHEAD };
+        let slots = (first..=CHUNKS_AHEAD).map(|chunks| slot + chunks * step);
+        for slot in slots.filter(|slot| *slot >= self.resident.len()) {
+            let (file, start) = self.place(slot, 0);
+            read_ahead(file, &(start..start + (self.length * size_of::<T>()) as u64));
+        }
+    }
+
+    fn padded(length: usize) -> usize {
+        length.next_multiple_of(PAGE / size_of::<T>())
+    }
+
     fn place(&self, slot: usize, index: usize) -> (&File, u64) {
         let file = self.spilled.as_ref().expect("a slot past the resident ones has a file");
-        let before = (slot - self.resident.len()) as u64 * self.length as u64 + index as u64;
+        let before =
+            (slot - self.resident.len()) as u64 * Self::padded(self.length) as u64 + index as u64;
         (file, before * size_of::<T>() as u64)
     }
 }
