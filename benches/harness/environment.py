@@ -65,6 +65,11 @@ def install_outgrow(cache: Path) -> Path:
     return root / "bin" / "outgrow"
 
 
+def install_package(python: Path) -> None:
+    """Build this checkout's Python package into `python`, with MPI and Dask."""
+    _call(python, "-m", "pip", "install", "--quiet", f"{REPOSITORY}[mpi,dask]", "mpich")
+
+
 def main(arguments: Sequence[str]) -> int:
     """Replace this process with the harness, in an interpreter that has the peers."""
     chosen = options.parse(arguments)

@@ -26,6 +26,7 @@ SUITES = {
     "objectives": "each objective against its twin in XGBoost and LightGBM, on --data-dir",
     "ensembles": "each way to draw 8 members against one model, on sets of --data-dir",
     "shards": "dense as 8 disjoint members against one model on all rows",
+    "ranks": "dense on MPI ranks and on a Dask worker against one process",
 }
 PEERS = ("xgboost", "xgboost-external", "lightgbm", "lightgbm-quantised", "catboost")
 TOOLS = ("outgrow", *PEERS)

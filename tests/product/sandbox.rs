@@ -41,6 +41,13 @@ pub fn numbers(csv: &str, name: &str) -> Vec<f64> {
     column(csv, name).iter().map(|cell| cell.parse().unwrap()).collect()
 }
 
+/// The text of a model's file.
+pub fn file_of(model: &outgrow::Model) -> String {
+    let mut bytes = Vec::new();
+    model.write(&mut bytes).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
 impl Sandbox {
     /// It holds `train.csv` and `test.csv`, made by [`sample`].
     pub fn new() -> Self {

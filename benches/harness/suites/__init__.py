@@ -12,7 +12,7 @@ from harness.bench import Bench, progress
 from harness.files import HarnessError
 from harness.results import Report
 from harness.shapes import SHAPES
-from harness.suites import accuracy, ensembles, prediction, resources, speed
+from harness.suites import accuracy, cluster, ensembles, prediction, resources, speed
 from harness.tools import Outgrow, Peer
 
 SUITES: dict[str, Callable[[Bench], None]] = {
@@ -27,6 +27,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "objectives": accuracy.objectives,
     "ensembles": ensembles.ensembles,
     "shards": ensembles.shards,
+    "ranks": cluster.ranks,
 }
 
 

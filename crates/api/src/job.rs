@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use outgrow_runtime::{self as runtime, JobOptions, MIB, format_size};
 
-use crate::{Cancel, Error, ErrorKind, Event, Model, Result, Usage};
+use crate::{Cancel, Collective, Error, ErrorKind, Event, Model, Result, Usage};
 
 /// The runtime starts no job in less.
 const LEAST_MEMORY: u64 = 32 * MIB;
@@ -101,6 +101,11 @@ impl Job {
     /// As [`Model::load`], but refuses a model that does not fit in the budget.
     pub fn load_model(&self, path: impl AsRef<Path>) -> Result<Model> {
         Model::load_within(path.as_ref(), Some(self.inner.budget()))
+    }
+
+    /// This job as one of the ranks of `collective`.
+    pub(crate) fn among(&self, collective: Arc<dyn Collective>) -> Result<Self> {
+        Ok(Self { inner: self.inner.among(collective)?, ..self.clone() })
     }
 
     /// Refuses, naming the smallest budget that would do, unless `needed(threads)` bytes are free.

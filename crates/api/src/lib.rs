@@ -60,11 +60,11 @@ pub use {
     inspect::{ColumnSummary, Summary},
     job::{Job, JobBuilder},
     matrix::{Float, Matrix},
-    outgrow_runtime::{Cancel, Event, PhaseTime, Usage, parse_size},
+    outgrow_runtime::{Cancel, Collective, Event, PhaseTime, Usage, parse_size},
     score::{Evaluation, Evaluator, MetricValue, Permuted, Predictor},
     train::{
-        CrossValidated, CrossValidator, Curve, LearningCurve, Link, Loss, Members, Metric,
-        Parameter, Trained, Trainer,
+        CrossValidated, CrossValidator, Curve, Executor, LearningCurve, Link, Loss, Members,
+        Metric, Parameter, Trained, Trainer, run_task,
     },
 };
 
@@ -74,4 +74,4 @@ mod cli;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub use cli::run_command_line;
+pub use cli::{run_command_line, run_command_line_as_rank};

@@ -6,17 +6,19 @@ mod commands;
 mod console;
 mod flags;
 mod process;
+mod rank;
 mod session;
 mod settings;
 mod text;
 
 use std::ffi::OsString;
 
-use clap::Command;
+use clap::{ArgMatches, Command};
 
 use self::commands::COMMANDS;
 use self::console::say;
-use crate::ErrorKind;
+pub use self::rank::run_command_line_as_rank;
+use crate::{ErrorKind, Result};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,7 +56,12 @@ pub fn run_command_line(arguments: impl IntoIterator<Item = impl Into<OsString>>
     let (_, run) = COMMANDS[index.expect("clap found it among these")];
     process::hide_handled_panics();
     process::survive_the_file_size_limit();
-    let Err(error) = run(matches) else { return 0 };
+    conclude(run(matches), name, matches)
+}
+
+/// Reports a failure of the command `name`, and returns the exit code.
+fn conclude(outcome: Result<()>, name: &str, matches: &ArgMatches) -> u8 {
+    let Err(error) = outcome else { return 0 };
     match (error.kind(), process::signal_received()) {
         (ErrorKind::Cancelled, Some(signal)) => {
             say(&format!("stopped{}", commands::how_to_resume(name, matches)));

@@ -13,7 +13,9 @@ use super::flags::path_of;
 use super::process;
 use super::settings::Settings;
 use super::text::{duration, printable};
-use crate::{Cancel, Data, Error, ErrorKind, Job, MetricValue, Model, Result, Trainer, Usage};
+use crate::{
+    Cancel, Data, Error, ErrorKind, Job, JobBuilder, MetricValue, Model, Result, Trainer, Usage,
+};
 
 pub(super) struct Session<'a> {
     pub job: Job,
@@ -29,10 +31,22 @@ impl<'a> Session<'a> {
     /// `prints_rows` is set if the job's rows go to standard output.
     pub fn begin_printing(matches: &'a ArgMatches, prints_rows: bool) -> Result<Self> {
         let bars = !(prints_rows && io::stdout().is_terminal());
-        let settings = Settings::of(matches)?;
-        let (console, cancel) = (Console::new(matches.get_flag("quiet"), bars), Cancel::new());
-        let mut job =
-            Job::builder().cancel(cancel.clone()).observer(move |event| console.show(event));
+        let console = Console::new(matches.get_flag("quiet"), bars);
+        Self::begin_with(
+            matches,
+            Job::builder().observer(move |event| console.show(event)),
+            prints_rows,
+        )
+    }
+
+    /// For a rank that another one speaks for.
+    pub fn begin_silent(matches: &'a ArgMatches) -> Result<Self> {
+        Self::begin_with(matches, Job::builder().observer(|_| process::work_has_begun()), false)
+    }
+
+    fn begin_with(matches: &'a ArgMatches, job: JobBuilder, prints_rows: bool) -> Result<Self> {
+        let (settings, cancel) = (Settings::of(matches)?, Cancel::new());
+        let mut job = job.cancel(cancel.clone());
         if let Some(bytes) = matches.get_one("memory") {
             job = job.memory(*bytes);
         }
@@ -119,11 +133,13 @@ fn summary(usage: &Usage) -> String {
     let phases =
         usage.phases.iter().map(|phase| format!("{} {}", phase.name, duration(phase.seconds)));
     let peak = usage.peak_memory.map_or("unknown".to_owned(), format_size);
+    let sent = (usage.bytes_sent > 0).then(|| format!("; sent {}", format_size(usage.bytes_sent)));
     format!(
-        "done in {} ({}); read {}; peak memory {peak} of {}; {}",
+        "done in {} ({}); read {}{}; peak memory {peak} of {}; {}",
         duration(usage.seconds),
         phases.collect::<Vec<_>>().join(", "),
         format_size(usage.bytes_read),
+        sent.unwrap_or_default(),
         format_size(usage.memory_budget),
         super::text::count(usage.threads as u64, "thread"),
     )

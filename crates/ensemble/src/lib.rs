@@ -25,7 +25,8 @@ mod weights;
 
 pub use curve::{CurvePoint, CurveSummary, LearningCurve, Verdict};
 pub use cv::{
-    CrossValidated, CrossValidation, CvSummary, FoldedMetric, Folding, OutOfFold, Search, Trial,
+    CrossValidated, CrossValidation, CvSummary, FoldTest, FoldedMetric, Folding, OutOfFold, Search,
+    Tested, Trial,
 };
 pub use draw::hold_out;
 pub use members::{
@@ -34,6 +35,10 @@ pub use members::{
 };
 pub use size::TrainingSize;
 pub use weights::{FittedWeights, WeightFitter};
+
+/// Has other processes do some pieces of work, and returns their outcomes in the same order.
+pub type Elsewhere<'a, Work, Outcome> =
+    &'a (dyn Fn(Vec<Work>) -> outgrow_runtime::Result<Vec<Outcome>> + Sync);
 
 #[cfg(test)]
 mod tests;

@@ -1,24 +1,27 @@
 //! One model of a cross-validation or a learning curve.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use outgrow_model::Model;
 use outgrow_runtime::{Job, Reservation, Result};
-use outgrow_train::{Params, Rows, Task, Training};
+use outgrow_train::{Checkpointing, Params, Rows, Task, Training};
 
 use crate::draw::hold_out;
 use crate::members::{FITTED, train_in_turn};
-use crate::{Ensemble, is_ensemble};
+use crate::{Ensemble, Saving, is_ensemble};
 
 /// The share of the training rows that is set aside when the settings need validation rows.
 const INNER_HOLDOUT: f64 = 0.1;
 
 /// Trains what `params` describe on `rows` and nothing else. The rows that decide early stopping
 /// and fitted weights are taken from them, as the rows that judge the model must not shape it.
+/// It keeps its checkpoints at `progress`, and goes on from any that are there.
 pub(crate) fn train_on(
     rows: Rows,
     task: &Task,
     params: &Params,
+    progress: Option<&Path>,
     job: &Job,
 ) -> Result<(Arc<Model>, Reservation)> {
     let needs_valid =
@@ -30,10 +33,16 @@ pub(crate) fn train_on(
         None => (rows, None),
     };
     if is_ensemble(params) {
-        return train_in_turn(&Ensemble { valid, ..Ensemble::new(task, params, rows) }, job);
+        let saving = progress.map(|folder| Saving { folder: folder.to_owned(), resume: true });
+        return train_in_turn(
+            &Ensemble { valid, saving, ..Ensemble::new(task, params, rows) },
+            job,
+        );
     }
     let mut training = Training::new(task, params, rows);
     training.valid = valid;
+    training.checkpoint =
+        progress.map(|path| Checkpointing { path: path.to_owned(), resume: true });
     let member = training.run(job)?.member;
     let memory = job.budget().reserve(member.heap_bytes(), "the model")?;
     Ok((Arc::new(task.model(vec![member])), memory))

@@ -27,7 +27,7 @@ pub(crate) enum Places {
 }
 
 impl Places {
-    fn of(&self, row: usize) -> (&'static str, u64) {
+    pub(crate) fn of(&self, row: usize) -> (&'static str, u64) {
         match self {
             Self::RowsFrom(first) => ("row", first + row as u64),
             Self::Listed { unit, numbers } => (unit, numbers[row]),

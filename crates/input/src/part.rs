@@ -1,5 +1,6 @@
 //! What a table asks of the reader of each format.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use outgrow_runtime::{Job, Result};
@@ -125,6 +126,14 @@ pub(crate) trait Reader: Send + Sync {
 
     /// Runs on the job's threads.
     fn scan(&self, request: &Request<'_>, emit: &mut Emit<'_>) -> Result<()>;
+
+    /// The rows of each row group that has any, if they can be read apart.
+    fn row_groups(&self) -> Option<&[u64]> {
+        None
+    }
+
+    /// Makes `scan` read only these of the [`row_groups`](Self::row_groups).
+    fn restrict(&mut self, _groups: Range<usize>) {}
 
     /// Whether the reader can give a column that it did not list.
     fn implies(&self, _name: &str) -> bool {

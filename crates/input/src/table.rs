@@ -1,5 +1,6 @@
 //! Any mix of sources as one table that can be scanned again and again.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -10,7 +11,9 @@ use crate::lookup::{self, Coder, Joins, LookupTable};
 use crate::part::{Found, Part};
 use crate::scan::{self, Scan, Sink};
 use crate::unify::{Unified, plural, unify};
-use crate::{Fingerprint, Kind, ReadOptions, ScanSummary, Source, aliases, sources};
+use crate::{
+    Fingerprint, Kind, ReadOptions, ScanSummary, Section, Source, aliases, section, sources,
+};
 
 /// A column of a [`Table`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,6 +38,8 @@ pub struct Wanted {
 /// The rows of some sources, one after the other, under one list of columns.
 pub struct Table {
     parts: Vec<Part>,
+    /// The parts that are read, if not all.
+    chosen: Option<Range<usize>>,
     lookups: Vec<LookupTable>,
     unified: Unified,
     options: Arc<ReadOptions>,
@@ -62,6 +67,7 @@ impl Table {
         }
         let mut table = Self {
             parts: Vec::new(),
+            chosen: None,
             lookups: Vec::new(),
             unified: Unified::default(),
             options: Arc::new(options.clone()),
@@ -197,6 +203,16 @@ impl Table {
         self.lookups.iter().flat_map(|table| table.fingerprints.clone()).collect()
     }
 
+    /// What can be read apart, in row order. It refuses a source that is not a file.
+    pub fn sections(&self) -> Result<Vec<Section>> {
+        Ok(self.parts.iter().map(Section::all_of).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Makes scans read only these of the [`sections`](Self::sections).
+    pub fn restrict(&mut self, sections: Range<usize>) {
+        self.chosen = Some(section::restrict(&mut self.parts, sections));
+    }
+
     /// The least `memory` in which [`scan`](Self::scan) works. Given less, it reserves this much.
     pub fn smallest_scan_memory(&self, wanted: &[Wanted]) -> u64 {
         let joins = Joins::new(&self.lookups, wanted);
@@ -249,7 +265,11 @@ impl Table {
         if !scan.met_a_wrong_guess() {
             return outcome.map(Some);
         }
-        // Looking at everything now means that there is no second restart.
+        self.correct_columns(wanted, memory, job).map(|()| None)
+    }
+
+    /// Infers the columns from all the rows of every section, so that no guess is left.
+    pub fn correct_columns(&mut self, wanted: &[Wanted], memory: u64, job: &Job) -> Result<()> {
         let held = self.reserve_for_scan(wanted, memory, job)?;
         for part in self.parts.iter_mut().filter(|part| part.reader.is_guessing()) {
             let columns = job.install(|| part.reader.survey(&part.columns, held.bytes(), job))?;
@@ -267,7 +287,7 @@ impl Table {
             }
         }
         self.unified = corrected;
-        Ok(None)
+        Ok(())
     }
 
     fn run(
@@ -285,7 +305,8 @@ impl Table {
         let mut joiner = joins.start(held.bytes() - scan::overhead(wanted), spare, coder, job)?;
         let memory = joiner.reading_memory;
         let sink: &mut Sink<'_> = &mut |batch| joiner.pass(batch, job, sink);
-        job.install(|| self.parts.iter().try_for_each(|part| scan.read(part, memory, sink)))?;
+        let parts = self.chosen.clone().map_or(&self.parts[..], |chosen| &self.parts[chosen]);
+        job.install(|| parts.iter().try_for_each(|part| scan.read(part, memory, sink)))?;
         Ok(ScanSummary { unknown_keys: joiner.finish(job)?, ..scan.finish() })
     }
 

@@ -1,6 +1,7 @@
 //! The running state of a choice of metrics.
 
-use outgrow_runtime::ExactSum;
+use outgrow_runtime::{ExactSum, Ranks, Result};
+use serde::{Deserialize, Serialize};
 
 use crate::choice::Kind;
 use crate::pointwise::{Pointwise, add_each};
@@ -13,6 +14,11 @@ const BUCKETS_OF_EACH_CLASS: usize = 2_048;
 #[derive(Debug, Clone)]
 pub struct Tally {
     metrics: Metrics,
+    totals: Totals,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Totals {
     /// Rows of weight 1 are only counted, which is faster than summing them.
     unit_rows: u64,
     other_weights: ExactSum,
@@ -20,6 +26,16 @@ pub struct Tally {
     sums: Vec<Vec<ExactSum>>,
     /// One for the positive class, or one for each of many classes, if any metric needs them.
     thresholds: Vec<Thresholds>,
+}
+
+impl Totals {
+    fn merge(&mut self, other: &Self) {
+        self.unit_rows += other.unit_rows;
+        self.other_weights.merge(&other.other_weights);
+        let sums = self.sums.iter_mut().flatten().zip(other.sums.iter().flatten());
+        sums.for_each(|(sum, other)| sum.merge(other));
+        self.thresholds.iter_mut().zip(&other.thresholds).for_each(|(own, other)| own.merge(other));
+    }
 }
 
 fn sum_count(kind: &Kind) -> usize {
@@ -45,13 +61,13 @@ impl Tally {
     pub(crate) fn new(metrics: &Metrics) -> Self {
         let sums = metrics.list.iter().map(|(_, kind)| vec![ExactSum::default(); sum_count(kind)]);
         let (tables, buckets) = threshold_shape(metrics);
-        Self {
-            metrics: metrics.clone(),
+        let totals = Totals {
             unit_rows: 0,
             other_weights: ExactSum::default(),
             sums: sums.collect(),
             thresholds: (0..tables).map(|_| Thresholds::new(buckets)).collect(),
-        }
+        };
+        Self { metrics: metrics.clone(), totals }
     }
 
     pub(crate) fn bytes(metrics: &Metrics) -> u64 {
@@ -64,7 +80,7 @@ impl Tally {
     /// Counts more rows.
     pub fn add(&mut self, rows: &Scored) {
         self.add_weights(rows.weights);
-        for ((_, kind), sums) in self.metrics.list.iter().zip(&mut self.sums) {
+        for ((_, kind), sums) in self.metrics.list.iter().zip(&mut self.totals.sums) {
             match (kind, &mut sums[..]) {
                 (Kind::Mean(pointwise), [sum]) => pointwise.add(rows, sum),
                 (Kind::Rmse, [sum]) => Pointwise::Squared.add(rows, sum),
@@ -80,8 +96,8 @@ impl Tally {
                 _ => {}
             }
         }
-        let first_class = rows.width().saturating_sub(self.thresholds.len());
-        for (class, thresholds) in (first_class..rows.width()).zip(&mut self.thresholds) {
+        let first_class = rows.width().saturating_sub(self.totals.thresholds.len());
+        for (class, thresholds) in (first_class..rows.width()).zip(&mut self.totals.thresholds) {
             for (label, prediction, weight) in rows.counted() {
                 thresholds.add(label as usize == class, prediction[class], weight);
             }
@@ -90,16 +106,17 @@ impl Tally {
 
     /// Counts the rows of `other`, a tally of the same metrics.
     pub fn merge(&mut self, other: &Tally) {
-        self.unit_rows += other.unit_rows;
-        self.other_weights.merge(&other.other_weights);
-        let sums = self.sums.iter_mut().flatten().zip(other.sums.iter().flatten());
-        sums.for_each(|(sum, other)| sum.merge(other));
-        self.thresholds.iter_mut().zip(&other.thresholds).for_each(|(own, other)| own.merge(other));
+        self.totals.merge(&other.totals);
+    }
+
+    /// The tally of the rows of all ranks.
+    pub fn over(self, ranks: &Ranks) -> Result<Self> {
+        Ok(Self { totals: ranks.merge(self.totals, |own, more| own.merge(&more))?, ..self })
     }
 
     /// The weight of the rows so far.
     pub fn weight(&self) -> f64 {
-        self.unit_rows as f64 + self.other_weights.value()
+        self.totals.unit_rows as f64 + self.totals.other_weights.value()
     }
 
     /// Each metric's value on the rows so far.
@@ -117,23 +134,23 @@ impl Tally {
             };
             MetricValue { name: name.clone(), value, error_bound: (bound > 0.0).then_some(bound) }
         };
-        self.metrics.list.iter().zip(&self.sums).map(value_of).collect()
+        self.metrics.list.iter().zip(&self.totals.sums).map(value_of).collect()
     }
 
     fn add_weights(&mut self, weights: &[f32]) {
         let count = |value: f32| weights.iter().filter(|weight| **weight == value).count();
         let unit_rows = count(1.0);
-        self.unit_rows += unit_rows as u64;
+        self.totals.unit_rows += unit_rows as u64;
         if unit_rows < weights.len() && unit_rows + count(0.0) < weights.len() {
             let others = weights.iter().filter(|weight| **weight > 0.0 && **weight != 1.0);
-            others.for_each(|weight| self.other_weights.add(f64::from(*weight)));
+            others.for_each(|weight| self.totals.other_weights.add(f64::from(*weight)));
         }
     }
 
     /// The mean area, and its bound, over the classes that have one.
     fn mean_area(&self, area: fn(&Thresholds) -> Area) -> (f64, f64) {
         let (mut count, mut value, mut bound) = (0.0, 0.0, 0.0);
-        for area in self.thresholds.iter().map(area).filter(|area| !area.value.is_nan()) {
+        for area in self.totals.thresholds.iter().map(area).filter(|area| !area.value.is_nan()) {
             count += 1.0;
             value += area.value;
             bound += area.error_bound;

@@ -1,12 +1,14 @@
 //! AUC and average precision in fixed memory: probabilities are counted in buckets, and only
 //! the order within a bucket is lost.
 
+use serde::{Deserialize, Serialize};
+
 /// Weights are counted in units of 2^-56, so that their sums are exact. Every `f32` from 2^-33
 /// is a whole number of units, and a bucket holds a weight of 2^72.
 const UNIT_BITS: i32 = 56;
 
 /// The weight of the positive and negative rows at each level of predicted probability.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Thresholds {
     /// Negative and positive, by rising probability.
     weights: Vec<[u128; 2]>,

@@ -15,10 +15,21 @@ if TYPE_CHECKING:
     from outgrow._estimators import OutgrowRegressor as OutgrowRegressor
     from outgrow._job import OutgrowWarning, Progress
     from outgrow._model import Model, import_model, load
+    from outgrow._study import Trial, cross_validate
     from outgrow._train import train
 
 # The estimators are left out, so that `import *` works without scikit-learn.
-__all__ = ["Model", "OutgrowWarning", "Progress", "__version__", "import_model", "load", "train"]
+__all__ = [
+    "Model",
+    "OutgrowWarning",
+    "Progress",
+    "Trial",
+    "__version__",
+    "cross_validate",
+    "import_model",
+    "load",
+    "train",
+]
 
 # Imported on first use: NumPy and PyArrow would count against the `outgrow` command's budget.
 _HOMES = {
@@ -28,6 +39,8 @@ _HOMES = {
     "OutgrowRegressor": "_estimators",
     "OutgrowWarning": "_job",
     "Progress": "_job",
+    "Trial": "_study",
+    "cross_validate": "_study",
     "import_model": "_model",
     "load": "_model",
     "train": "_train",

@@ -2,9 +2,12 @@
 
 import difflib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
 
 from outgrow import _job, _native
 from outgrow._data import Data, Source, Values, names, paths_in, text
+from outgrow._executor import TaskResources, Tasks
 from outgrow._job import Path, Progress
 from outgrow._model import Model
 
@@ -34,6 +37,8 @@ def train(
     continue_from: Model | None = None,
     out: Path | None = None,
     resume: bool = False,
+    executor: Executor | None = None,
+    per_task: TaskResources | None = None,
     read: Mapping[str, object] | None = None,
     memory: int | str | None = None,
     threads: int | None = None,
@@ -57,6 +62,10 @@ def train(
         continue_from: A model to add `trees` more rounds to.
         out: Saves the model here, and keeps checkpoints beside it until then.
         resume: Continues an interrupted run with the same `out`, if there was one.
+        executor: Trains the `members` of an ensemble. Its workers must see `scratch`, `out` and
+            any store at the same paths.
+        per_task: The `memory`, `threads` and `scratch` of each task of the executor. By default
+            it has 1 GiB and one thread.
         read: Options for reading files, such as `{"delimiter": ";"}`.
         memory: The most that outgrow adds to the process: bytes, or text such as `"2GiB"`.
         threads: The most threads to use.
@@ -69,8 +78,26 @@ def train(
     job = _job.start(
         {"memory": memory, "threads": threads, "scratch": scratch, "progress": progress}
     )
-    label_name = continue_from.label if continue_from else getattr(label, "name", None)
     roles = {"label": label, "weight": weight, "group": group, "offset": offset}
+    source, plan = planned(data, job, roles, ignore, categorical, read, parameters, continue_from)
+    plan["valid"] = None if valid is None else _validation(valid, source, job, read)
+    plan["out"], plan["resume"] = out, resume
+    with Tasks(executor, per_task) as plan["submit"]:
+        return Model(_native.train(job, source.native, plan))
+
+
+def planned(
+    data: Data,
+    job: _native.Job,
+    roles: Mapping[str, Values],
+    ignore: str | Sequence[str] | None,
+    categorical: str | Sequence[str] | None,
+    read: Mapping[str, object] | None,
+    parameters: Mapping[str, object],
+    continue_from: Model | None = None,
+) -> tuple[Source, dict[str, Any]]:
+    """The rows, and what the native code is to learn from them."""
+    label_name = continue_from.label if continue_from else getattr(roles["label"], "name", None)
     features = continue_from.features if continue_from else None
     source = Source(data, job, roles, read, features, preferred={"label": label_name})
     if "label" not in source.roles and not (continue_from or paths_in(data)):
@@ -78,19 +105,18 @@ def train(
     ignored = names(ignore)
     taken = {*ignored, *source.roles.values()}
     coded = [name for name in source.coded if name not in taken]
-    plan = {
+    return source, {
         "roles": source.roles,
         "ignore": ignored,
         "categorical": list(dict.fromkeys(names(categorical) + coded)),
         "parameters": {
             name: text(value) for name, value in parameters.items() if value is not None
         },
-        "valid": None if valid is None else _validation(valid, source, job, read),
+        "valid": None,
         "continue_from": continue_from and continue_from._native,
-        "out": out,
-        "resume": resume,
+        "out": None,
+        "resume": False,
     }
-    return Model(_native.train(job, source.native, plan))
 
 
 def _validation(

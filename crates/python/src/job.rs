@@ -9,7 +9,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 use std::time::Duration;
 
-use outgrow::{Cancel, Error, ErrorKind, Event};
+use outgrow::{Cancel, Error, ErrorKind, Event, JobBuilder};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyValueError};
 use pyo3::prelude::*;
 
@@ -83,17 +83,8 @@ impl Job {
     ) -> PyResult<Self> {
         let ((sender, errands), cancel) = (channel(), Cancel::new());
         let (caller, observer) = (Caller(sender.clone()), Caller(sender));
-        let mut job = outgrow::Job::builder().cancel(cancel.clone());
-        job = job.observer(move |event| observer.report(event));
-        if let Some(memory) = memory {
-            job = job.memory(outgrow::parse_size(memory).map_err(exception)?);
-        }
-        if let Some(threads) = threads {
-            job = job.threads(threads);
-        }
-        if let Some(scratch) = scratch {
-            job = job.scratch(scratch);
-        }
+        let job = builder(memory, threads, scratch)?.cancel(cancel.clone());
+        let job = job.observer(move |event| observer.report(event));
         let job = job.build().map_err(exception)?;
         Ok(Self { job, cancel, caller, errands: Mutex::new(errands), listener })
     }
@@ -145,6 +136,24 @@ impl Job {
             }
         }
     }
+}
+
+pub fn builder(
+    memory: Option<&str>,
+    threads: Option<usize>,
+    scratch: Option<PathBuf>,
+) -> PyResult<JobBuilder> {
+    let mut job = outgrow::Job::builder();
+    if let Some(memory) = memory {
+        job = job.memory(outgrow::parse_size(memory).map_err(exception)?);
+    }
+    if let Some(threads) = threads {
+        job = job.threads(threads);
+    }
+    if let Some(scratch) = scratch {
+        job = job.scratch(scratch);
+    }
+    Ok(job)
 }
 
 pub fn exception(error: Error) -> PyErr {

@@ -3,8 +3,10 @@
 
 mod arrow;
 mod data;
+mod executor;
 mod job;
 mod model;
+mod ranks;
 mod sparse;
 mod train;
 
@@ -20,9 +22,11 @@ mod _native {
     use crate::{
         arrow::Results,
         data::Data,
+        executor::run_task,
         job::Job,
         model::Model,
-        train::{parameters, train},
+        ranks::run_command_line_as_rank,
+        train::{cross_validate, parameters, train},
     };
 
     #[pymodule_export]

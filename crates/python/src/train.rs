@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use outgrow::Trainer;
+use outgrow::{CrossValidator, Trainer};
 use pyo3::prelude::*;
 
 use crate::data::Data;
-use crate::job::Job;
+use crate::executor::Tasks;
+use crate::job::{Caller, Job};
 use crate::model::Model;
 
 /// The keyword arguments of [`train`], from a dictionary.
@@ -23,10 +25,16 @@ pub struct Plan {
     continue_from: Option<Py<Model>>,
     out: Option<PathBuf>,
     resume: bool,
+    #[pyo3(from_py_with = shared)]
+    submit: Option<Arc<Py<PyAny>>>,
+}
+
+fn shared(value: &Bound<'_, PyAny>) -> PyResult<Option<Arc<Py<PyAny>>>> {
+    Ok((!value.is_none()).then(|| Arc::new(value.clone().unbind())))
 }
 
 impl Plan {
-    fn trainer(&self) -> outgrow::Result<Trainer> {
+    fn trainer(&self, caller: &Caller) -> outgrow::Result<Trainer> {
         let mut trainer = Trainer::new(self.roles.get("label").map_or("", String::as_str));
         for (role, column) in &self.roles {
             trainer = match role.as_str() {
@@ -39,6 +47,9 @@ impl Plan {
         if let Some(model) = &self.continue_from {
             trainer = trainer.continue_from(&model.get().0);
         }
+        if let Some(submit) = self.submit.clone() {
+            trainer = trainer.executor(Tasks { submit, caller: caller.clone() });
+        }
         trainer = trainer.ignore(&self.ignore).categorical(&self.categorical).resume(self.resume);
         self.parameters.iter().try_fold(trainer, |trainer, (name, value)| trainer.set(name, value))
     }
@@ -48,7 +59,7 @@ impl Plan {
 pub fn train(py: Python<'_>, job: &Job, data: &Data, plan: Plan) -> PyResult<Model> {
     let caller = &job.caller;
     job.run(py, |job| {
-        let mut trainer = plan.trainer()?;
+        let mut trainer = plan.trainer(caller)?;
         if let Some(valid) = &plan.valid {
             trainer = trainer.valid(valid.get().open(caller, job)?);
         }
@@ -57,6 +68,28 @@ pub fn train(py: Python<'_>, job: &Job, data: &Data, plan: Plan) -> PyResult<Mod
             None => trainer.train(data.open(caller, job)?, job),
         };
         Ok(Model(trained?.model))
+    })
+}
+
+/// The folds, how they are divided, the axes of a search and its number of random trials.
+type Study = (u32, String, Vec<String>, Option<u32>);
+
+/// Returns the trials as JSON.
+#[pyfunction]
+pub fn cross_validate(
+    py: Python<'_>,
+    job: &Job,
+    data: &Data,
+    plan: Plan,
+    study: Study,
+) -> PyResult<String> {
+    let (caller, (folds, folding, axes, trials)) = (&job.caller, study);
+    job.run(py, |job| {
+        let mut validator =
+            CrossValidator::new(plan.trainer(caller)?).folds(folds).folding(folding);
+        validator = axes.into_iter().fold(validator, CrossValidator::search);
+        validator = trials.into_iter().fold(validator, CrossValidator::trials);
+        Ok(serde_json::json!(validator.run(data.open(caller, job)?, job)?).to_string())
     })
 }
 

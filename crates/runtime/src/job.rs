@@ -10,8 +10,8 @@ use std::time::Instant;
 use serde::Serialize;
 
 use crate::{
-    Budget, Error, ErrorKind, Event, IoContext, KIB, MIB, Observer, Phase, Reservation, Result,
-    ScratchDir, disk, machine,
+    Budget, Collective, Error, ErrorKind, Event, IoContext, KIB, MIB, Observer, Phase, Ranks,
+    Reservation, Result, ScratchDir, disk, machine,
 };
 
 /// The program's own code, its libraries and small allocations.
@@ -20,6 +20,8 @@ const FIXED_OVERHEAD: u64 = 16 * MIB;
 const THREAD_OVERHEAD: u64 = 256 * KIB;
 /// A budget runs no more threads than it can give this much each.
 const MEMORY_PER_THREAD: u64 = 8 * MIB;
+/// The messages between ranks that are on their way.
+const MESSAGE_BUFFERS: u64 = 8 * MIB;
 
 /// Stops a job from another thread. Clones share one switch.
 #[derive(Debug, Clone, Default)]
@@ -77,6 +79,8 @@ pub struct Usage {
     pub phases: Vec<PhaseTime>,
     /// Bytes read from inputs, stores and scratch files, whether from disk or the page cache.
     pub bytes_read: u64,
+    /// Bytes that this rank gave to sums over the ranks, or sent to another rank.
+    pub bytes_sent: u64,
     /// The peak resident bytes of the whole process, where the system reports them.
     pub peak_memory: Option<u64>,
     /// The memory budget in bytes.
@@ -92,6 +96,8 @@ pub struct Usage {
 pub struct Job {
     budget: Budget,
     observer: Option<Observer>,
+    ranks: Ranks,
+    warns: bool,
     shared: Arc<Shared>,
 }
 
@@ -101,6 +107,7 @@ struct Shared {
     cancel: Cancel,
     started: Instant,
     bytes_read: AtomicU64,
+    bytes_sent: Arc<AtomicU64>,
     phases: Mutex<Vec<PhaseTime>>,
     warnings: Mutex<BTreeSet<String>>,
     _overhead: Reservation,
@@ -135,11 +142,18 @@ impl Job {
             cancel: options.cancel,
             started: Instant::now(),
             bytes_read: AtomicU64::new(0),
+            bytes_sent: Arc::default(),
             phases: Mutex::default(),
             warnings: Mutex::default(),
             _overhead: overhead,
         });
-        Ok(Self { budget, observer: options.observer, shared })
+        Ok(Self {
+            budget,
+            observer: options.observer,
+            ranks: Ranks::default(),
+            warns: true,
+            shared,
+        })
     }
 
     /// A job with `memory` bytes and `threads` threads, and defaults for the rest.
@@ -156,7 +170,24 @@ impl Job {
                 }
             })
         });
-        Self { budget, observer, shared: Arc::clone(&self.shared) }
+        Self { budget, observer, ..self.clone() }
+    }
+
+    /// This job, for work whose warnings have been given already.
+    pub fn without_warnings(&self) -> Self {
+        Self { warns: false, ..self.clone() }
+    }
+
+    /// This job as one of the ranks of `collective`.
+    pub fn among(&self, collective: Arc<dyn Collective>) -> Result<Self> {
+        let buffers = self.budget.reserve(MESSAGE_BUFFERS, "the messages between ranks")?;
+        let (cancel, sent) = (self.shared.cancel.clone(), Arc::clone(&self.shared.bytes_sent));
+        Ok(Self { ranks: Ranks::linked(collective, cancel, sent, buffers)?, ..self.clone() })
+    }
+
+    /// The processes that share the rows of this job.
+    pub fn ranks(&self) -> &Ranks {
+        &self.ranks
     }
 
     /// The memory account.
@@ -212,7 +243,7 @@ impl Job {
     /// Tells the user of something to check. Each message is given once.
     pub fn warn(&self, message: &str) {
         let mut given = self.shared.warnings.lock().unwrap_or_else(PoisonError::into_inner);
-        if given.insert(message.to_owned()) {
+        if self.warns && given.insert(message.to_owned()) {
             drop(given);
             self.report(Event::Warning(message));
         }
@@ -231,6 +262,7 @@ impl Job {
             seconds: shared.started.elapsed().as_secs_f64(),
             phases: shared.phases.lock().unwrap_or_else(PoisonError::into_inner).clone(),
             bytes_read: shared.bytes_read.load(Ordering::Relaxed),
+            bytes_sent: shared.bytes_sent.load(Ordering::Relaxed),
             peak_memory: machine::peak_resident_bytes(),
             memory_budget: self.budget.limit(),
             threads: self.threads(),

@@ -1,15 +1,36 @@
 //! A floating-point sum that does not depend on the order of its terms.
 
+use serde::{Deserialize, Serialize};
+
+use crate::{Ranks, Result};
+
 const LIMB_BITS: usize = 32;
 const LIMBS: usize = 2048 / LIMB_BITS;
 
 /// Adds `f64` values without rounding, so any split over threads gives the same bits.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "Sent", into = "Sent")]
 pub struct ExactSum {
     /// Limb `i` counts units of `2^(32 i - 1075)`. It has room for 2^42 terms.
     limbs: [i128; LIMBS],
     /// The sum of the infinite and NaN terms.
     not_finite: f64,
+}
+
+/// An [`ExactSum`] in a message: serde takes no long arrays.
+#[derive(Serialize, Deserialize)]
+struct Sent(Vec<i128>, f64);
+
+impl From<ExactSum> for Sent {
+    fn from(sum: ExactSum) -> Self {
+        Self(sum.limbs.to_vec(), sum.not_finite)
+    }
+}
+
+impl From<Sent> for ExactSum {
+    fn from(Sent(limbs, not_finite): Sent) -> Self {
+        Self { limbs: std::array::from_fn(|at| limbs.get(at).copied().unwrap_or(0)), not_finite }
+    }
 }
 
 impl Default for ExactSum {
@@ -40,6 +61,14 @@ impl ExactSum {
         for (limb, term) in self.limbs.iter_mut().zip(other.limbs) {
             *limb += term;
         }
+    }
+
+    /// The value of each of `sums`, with the terms of every rank.
+    pub fn values_over(sums: Vec<Self>, ranks: &Ranks) -> Result<Vec<f64>> {
+        let join = |sums: &mut Vec<Self>, more: Vec<Self>| {
+            sums.iter_mut().zip(&more).for_each(|(sum, more)| sum.merge(more));
+        };
+        Ok(ranks.merge(sums, join)?.iter().map(Self::value).collect())
     }
 
     /// The sum, rounded.

@@ -9,6 +9,7 @@ mod disk;
 mod ingest;
 mod name_index;
 mod open;
+mod spread;
 mod store;
 mod survey;
 mod view;

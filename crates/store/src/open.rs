@@ -87,7 +87,7 @@ impl Store {
             weight: layout.weight,
             offset: layout.offset,
             group: layout.group.map(grouping),
-            content_hash: manifest.content_hash(),
+            content_hash: manifest.content_hash(&manifest.segments),
             manifest,
             segments,
             folder: folder.map(Path::to_owned),

@@ -15,7 +15,7 @@ pub struct View {
 impl View {
     /// Every row, once.
     pub fn all(store: &Store) -> Self {
-        Self { counts: None, rows: store.columns.rows() }
+        Self { counts: None, rows: store.columns.whole().rows }
     }
 
     /// The rows that `choose` picks. It gets each chunk's index, in order, and its zeroed counts.
@@ -24,7 +24,7 @@ impl View {
         job: &Job,
         mut choose: impl FnMut(usize, &mut [u8]) -> Result<()>,
     ) -> Result<Self> {
-        let writer = ColumnWriter::scratch(store.columns.chunk_rows(), vec![Encoding::U8], job)?;
+        let writer = ColumnWriter::beside(&store.columns, vec![Encoding::U8], job)?;
         let mut rows = 0;
         for (index, chunk) in store.columns.chunks().iter().enumerate() {
             job.check_cancelled()?;
@@ -33,7 +33,7 @@ impl View {
             rows += counts.iter().filter(|count| **count > 0).count() as u64;
             writer.write(0, chunk.first_row, &counts)?;
         }
-        Ok(Self { counts: Some(writer.into_columns()), rows })
+        Ok(Self { counts: Some(writer.into_columns()), rows: job.ranks().total(rows)? })
     }
 
     /// Counts each row by `count` of a number in `[0, 1)` that depends only on `key` and the row.
@@ -78,7 +78,7 @@ impl View {
         }
     }
 
-    /// The number of distinct rows.
+    /// The number of distinct rows, on all ranks.
     pub fn rows(&self) -> u64 {
         self.rows
     }

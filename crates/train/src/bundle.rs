@@ -103,8 +103,7 @@ pub(crate) fn attach(features: &[Feature], layout: &mut Layout, job: &Job) -> Re
         return Ok(());
     }
     let source = &layout.columns;
-    let writer =
-        ColumnWriter::scratch(source.chunk_rows(), vec![Encoding::U8; bundles.len()], job)?;
+    let writer = ColumnWriter::beside(source, vec![Encoding::U8; bundles.len()], job)?;
     spread_new(
         || (),
         0..source.chunks().len(),

@@ -33,7 +33,7 @@ pub(crate) struct Layout {
     pub roles: Roles,
     /// The target of each code of a coded label: its value, or its class.
     pub coded_targets: Option<Arc<[f64]>>,
-    /// The number of rows in the view.
+    /// The number of rows in the view, on all ranks.
     pub rows: u64,
 }
 

@@ -15,7 +15,9 @@ pub(super) fn require_disk(
     to: Destination,
     job: &Job,
 ) -> Result<()> {
-    let Some(rows) = table.rows() else { return Ok(()) };
+    let Some(rows) = table.rows().map(|rows| rows / job.ranks().count() as u64) else {
+        return Ok(());
+    };
     let (row_bytes, scratch) = (smallest_row_bytes(table, options)?, job.scratch_path());
     let training = training_scratch(params, rows, row_bytes, job);
     let store = match to {

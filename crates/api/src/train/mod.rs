@@ -2,8 +2,10 @@
 
 mod custom;
 mod disk;
+mod executor;
 mod needs;
 mod prepare;
+mod ranks;
 mod resume;
 mod run;
 mod saved;
@@ -11,6 +13,7 @@ mod study;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use outgrow_ensemble::is_ensemble;
 use outgrow_metrics::{Metrics, Problem};
@@ -20,13 +23,14 @@ use outgrow_train::{Custom, Params};
 
 pub(crate) use self::custom::adapt_metric;
 pub use self::custom::{Link, Loss, Metric};
+pub use self::executor::{Executor, run_task};
 pub(crate) use self::needs::Needs;
 #[cfg(feature = "cli")]
 pub(crate) use self::resume::folder_for as progress_folder;
 pub(crate) use self::resume::kept_in;
 pub use self::run::{Members, Trained};
 pub use self::study::{CrossValidated, CrossValidator, Curve, LearningCurve};
-use crate::{Data, Error, Model, Result};
+use crate::{Collective, Data, Error, Model, Result};
 
 /// The description of one of the parameters that [`Trainer::set`] takes.
 #[derive(Debug, Clone)]
@@ -70,6 +74,8 @@ pub struct Trainer {
     only_member: Option<u32>,
     resume: bool,
     allow_stale: bool,
+    collective: Option<Arc<dyn Collective>>,
+    executor: Option<Box<dyn Executor>>,
 }
 
 impl Trainer {
@@ -85,6 +91,8 @@ impl Trainer {
             only_member: None,
             resume: false,
             allow_stale: false,
+            collective: None,
+            executor: None,
         }
     }
 
@@ -177,6 +185,20 @@ impl Trainer {
         Self { allow_stale, ..self }
     }
 
+    /// Trains one model together with the other ranks of `collective`, each on a share of the
+    /// rows. All of them make the same call on the same files, and get the model that one process
+    /// would. Only rank 0 writes to the path of [`train_to`](Self::train_to).
+    pub fn ranks(self, collective: Arc<dyn Collective>) -> Self {
+        Self { collective: Some(collective), ..self }
+    }
+
+    /// Has `executor` train the members of an ensemble, or the folds of a [`CrossValidator`]. Its
+    /// workers must see the job's scratch folder, any store and the saved model's folder at the
+    /// same paths.
+    pub fn executor(self, executor: impl Executor + 'static) -> Self {
+        Self { executor: Some(Box::new(executor)), ..self }
+    }
+
     fn params(&self) -> Result<Params> {
         /// They end one run, and say nothing of the next.
         const NOT_INHERITED: [&str; 3] = ["trees", "early-stop", "time-limit"];
@@ -222,6 +244,7 @@ impl Trainer {
     }
 
     fn require_plain_run(&self, study: &str) -> Result<()> {
+        self.require_no_ranks(study)?;
         if self.start.is_some() || self.only_member.is_some() || self.resume {
             return Err(Error::usage(format!(
                 "{study} cannot continue, resume or train one member"

@@ -10,7 +10,7 @@ use outgrow_train::{Params, Task, inherited};
 
 use super::disk::require_disk;
 use super::resume::Progress;
-use super::{Needs, Trainer, saved};
+use super::{Needs, Trainer, ranks, saved};
 use crate::{Data, Error, Job, Result, Summary, output};
 
 /// The share of the rows that early stopping holds out if it is given none.
@@ -73,6 +73,7 @@ impl Trainer {
         job: &Job,
         write: impl FnOnce(&mut Table, &IngestOptions) -> Result<Store>,
     ) -> Result<Summary> {
+        self.require_no_ranks("an ingest")?;
         let options = self.ingest_options(&self.params()?, &data)?;
         let mut table = data.labelled().open_like(known_names(&options), job)?;
         output::protect(output::files_of(&table), out)?;
@@ -117,6 +118,7 @@ impl Trainer {
         let start_memory = job.inner.budget().reserve(start_bytes, "the model to continue")?;
         let options = self.ingest_options(&params, &data)?;
         let mut ingredients = ingredients(&options, &data);
+        self.check_ranks(&params, &ingredients, job)?;
         // A single model's checkpoint names what differs; an ensemble has only a hash.
         if is_ensemble(&params) {
             let settings = params.settings().into_iter();
@@ -127,10 +129,12 @@ impl Trainer {
         let rows = if let Some(path) = data.store()? {
             let store = Store::open(path, &job.inner)?;
             saved::adopt(self, &store, path, &mut params, job)?;
+            ranks::check_store(&store, &params, job)?;
             Source::Store(Box::new(store))
         } else {
             self.require_label()?;
             let table = data.labelled().open_like(known_names(&options), job)?;
+            ranks::check_sparse(table.columns().iter().any(|one| one.sparse), &params, job)?;
             inputs.extend(output::files_of(&table));
             self.start.iter().try_for_each(|start| table.require_lookups(&start.inner.schema))?;
             let files = table.fingerprints().into_iter().chain(table.lookup_fingerprints());
@@ -190,15 +194,16 @@ impl Trainer {
             Store::ingest(table, &options, to, &job.inner)
         };
         let (store, features) = match (rows, progress) {
-            (Source::Store(store), _) => {
+            (Source::Store(mut store), _) => {
                 let features = saved::features(&store, &self.roles)?;
                 store.verify(features.as_deref(), &job.inner)?;
+                store.keep_own_share(&job.inner)?;
                 (*store, features)
             }
-            (Source::Table(mut table), Some(progress)) => {
+            (Source::Table(mut table), Some(progress)) if !job.inner.ranks().are_many() => {
                 (progress.store(&mut table, ingest, &job.inner)?, None)
             }
-            (Source::Table(mut table), None) => (ingest(&mut table, Destination::Scratch)?, None),
+            (Source::Table(mut table), _) => (ingest(&mut table, Destination::Scratch)?, None),
         };
         let valid_store = valid.map(|(mut table, skip_bad_rows)| {
             table.require_lookups(&store.schema)?;
@@ -206,6 +211,7 @@ impl Trainer {
             Store::ingest_like(&mut table, &store, &options, &job.inner)
         });
         let valid_store = valid_store.transpose().map_err(|error| error.at("--valid"))?;
+        ranks::share_warnings(job)?;
         release_freed_memory();
         Ok(Prepared { params, store, valid_store, features, _start_memory: start_memory })
     }
@@ -250,6 +256,10 @@ impl Opened {
         }
     }
 
+    pub fn is_ensemble(&self) -> bool {
+        is_ensemble(&self.params)
+    }
+
     /// Gives early stopping rows to stop by, if it has none.
     pub fn hold_out_for_early_stop(&mut self, job: &Job) {
         let params = &mut self.params;
@@ -268,24 +278,29 @@ impl Prepared {
         let advice = "uses every feature of a store; give --ignore to ingest instead";
         self.features.as_ref().map_or(Ok(()), |_| Err(Error::usage(format!("{purpose} {advice}"))))
     }
+}
 
-    /// The rows to train on, and those to validate on: of the validation store if there is one.
-    pub fn views(&self, job: &Job) -> Result<(View, Option<View>)> {
-        let (store, job) = (&self.store, &job.inner);
-        let Some(share) = self.params.valid_fraction else {
-            return Ok((View::all(store), self.valid_store.as_ref().map(View::all)));
-        };
-        let key = hash::stream(self.params.seed, "holdout");
-        let held_out = View::by_lot(store, key, job, |lot| u8::from(lot < share))?;
-        let rest = held_out.complement(store, job)?;
-        if held_out.rows() == 0 || rest.rows() == 0 {
-            let (held, all) = (held_out.rows(), store.columns.rows());
-            return Err(Error::input(format!(
-                "--valid-fraction {share} holds out {held} of {all} rows; both parts need some"
-            )));
-        }
-        Ok((rest, Some(held_out)))
+/// The rows to train on, and those to validate on: of the validation store if there is one.
+pub(super) fn views(
+    store: &Store,
+    valid_store: Option<&Store>,
+    params: &Params,
+    job: &Job,
+) -> Result<(View, Option<View>)> {
+    let job = &job.inner;
+    let Some(share) = params.valid_fraction else {
+        return Ok((View::all(store), valid_store.map(View::all)));
+    };
+    let key = hash::stream(params.seed, "holdout");
+    let held_out = View::by_lot(store, key, job, |lot| u8::from(lot < share))?;
+    let rest = held_out.complement(store, job)?;
+    if held_out.rows() == 0 || rest.rows() == 0 {
+        let (held, all) = (held_out.rows(), store.columns.whole().rows);
+        return Err(Error::input(format!(
+            "--valid-fraction {share} holds out {held} of {all} rows; both parts need some"
+        )));
     }
+    Ok((rest, Some(held_out)))
 }
 
 /// The columns that the flags or an earlier model name.

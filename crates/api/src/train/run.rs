@@ -8,7 +8,8 @@ use outgrow_train::{Checkpointing, Rows, Training};
 use serde::Serialize;
 
 use super::Trainer;
-use super::prepare::{Opened, Prepared};
+use super::executor::Dispatch;
+use super::prepare::{Opened, Prepared, views};
 use super::resume::Progress;
 use crate::{Data, Error, Job, MetricValue, Model, Result};
 
@@ -58,6 +59,7 @@ impl Trainer {
         if self.resume {
             return Err(Error::usage("only a run that saves its model can be resumed"));
         }
+        let job = &self.join_ranks(job)?;
         let opened = self.open(data, None, job)?;
         self.run(opened, None, job)
     }
@@ -65,7 +67,11 @@ impl Trainer {
     /// Trains a model and saves it to `out`. The run keeps its progress in the folder
     /// `<out>.resume` until then, so that one that is stopped can [`resume`](Self::resume).
     pub fn train_to(mut self, data: Data, out: impl AsRef<Path>, job: &Job) -> Result<Trained> {
-        let out = out.as_ref();
+        let (out, job) = (out.as_ref(), &self.join_ranks(job)?);
+        if job.inner.ranks().own() > 0 {
+            let opened = self.open(data, None, job)?;
+            return self.run(opened, None, job);
+        }
         let opened = self.open(data, Some(out), job)?;
         let scratch = job.scratch.as_deref();
         let progress = Progress::begin(out, &opened.ingredients, self.resume, scratch, &job.inner)?;
@@ -78,20 +84,29 @@ impl Trainer {
     }
 
     fn run(&self, mut opened: Opened, progress: Option<&Progress>, job: &Job) -> Result<Trained> {
+        self.check_executor(opened.is_ensemble())?;
         opened.hold_out_for_early_stop(job);
         opened.warn_of_idle_settings(job);
         let prepared = self.prepare(opened, progress, job)?;
         let (Prepared { params, store, .. }, task) = (&prepared, &self.task(&prepared, job)?);
-        let (view, valid_view) = prepared.views(job)?;
+        let (view, valid_view) = views(store, prepared.valid_store.as_ref(), params, job)?;
         let valid_store = prepared.valid_store.as_ref().unwrap_or(store);
         let rows = Rows { store, view: &view };
         let valid = valid_view.as_ref().map(|view| Rows { store: valid_store, view });
         let resume = self.resume;
         if is_ensemble(params) || self.only_member.is_some() {
             prepared.require_all_features("an ensemble")?;
+            let dispatch = self.dispatch(&prepared, job)?;
+            let saving = progress.map(|kept| Saving { folder: kept.members(), resume });
+            let saving = saving.or_else(|| dispatch.as_ref().map(Dispatch::saving));
+            let elsewhere = dispatch
+                .as_ref()
+                .zip(saving.clone())
+                .map(|(dispatch, saving)| move |numbers| dispatch.members(numbers, &saving.folder));
             let mut ensemble = Ensemble::new(task, params, rows);
             (ensemble.valid, ensemble.only_member) = (valid, self.only_member);
-            ensemble.saving = progress.map(|kept| Saving { folder: kept.members(), resume });
+            ensemble.saving = saving;
+            ensemble.elsewhere = elsewhere.as_ref().map(|elsewhere| elsewhere as _);
             return Ok(Trained::of_ensemble(ensemble.run(&job.inner)?, view.rows()));
         }
         let mut training = Training::new(task, params, rows);

@@ -81,6 +81,7 @@ impl CrossValidator {
         if self.trainer.valid.is_some() {
             return Err(Error::usage("cross-validation takes no --valid; its folds are that"));
         }
+        self.trainer.check_executor(true)?;
         let (folding, search) = (self.folding.parse()?, Search::new(&self.axes, self.trials)?);
         let out = self.predictions.as_deref();
         let opened = self.trainer.open(data, out, job)?.for_a_study();
@@ -89,10 +90,15 @@ impl CrossValidator {
         }
         let prepared = self.trainer.prepare(opened, None, job)?;
         prepared.require_all_features("cross-validation")?;
+        let dispatch = self.trainer.dispatch(&prepared, job)?;
+        let elsewhere = dispatch
+            .as_ref()
+            .map(|dispatch| |tests| dispatch.folds(tests, self.folds, &self.folding));
         let mut validation = ensemble::CrossValidation::new(&prepared.store, &prepared.params);
         validation.custom = self.trainer.custom.clone();
         (validation.folds, validation.folding, validation.search) = (self.folds, folding, search);
         validation.keep_predictions = out.is_some();
+        validation.elsewhere = elsewhere.as_ref().map(|elsewhere| elsewhere as _);
         let found = validation.run(&job.inner)?;
         if let Some(predictions) = &found.predictions {
             let writer = Writer::create(out, &job.inner)?;
@@ -169,6 +175,7 @@ impl LearningCurve {
     /// Trains and tests every fraction.
     pub fn run(mut self, data: Data, job: &Job) -> Result<Curve> {
         self.trainer.require_plain_run("a learning curve")?;
+        self.trainer.check_executor(false)?;
         let opened = self.trainer.open(data, None, job)?.for_a_study();
         let prepared = self.trainer.prepare(opened, None, job)?;
         prepared.require_all_features("a learning curve")?;

@@ -9,7 +9,7 @@ mod inspect;
 mod predict;
 mod report;
 mod study;
-mod train;
+pub(super) mod train;
 
 use clap::{ArgMatches, Command};
 

@@ -1,6 +1,7 @@
 //! `outgrow train`
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::{ArgMatches, Command, value_parser};
 use serde_json::json;
@@ -9,7 +10,7 @@ use crate::cli::flags::{self, path_of};
 use crate::cli::session::{Session, bounds_by_name, by_name};
 use crate::cli::text::{self, count};
 use crate::train::progress_folder;
-use crate::{Result, Trained, output};
+use crate::{Collective, Result, Trained, output};
 
 const EXAMPLES: &str = "\
 train data/*.parquet --label y --memory 256MiB --out model
@@ -35,7 +36,13 @@ pub fn command() -> Command {
 }
 
 pub fn run(matches: &ArgMatches) -> Result<()> {
-    let session = Session::begin(matches)?;
+    run_among(matches, None)
+}
+
+/// As [`run`], or as one rank of `collective`.
+pub fn run_among(matches: &ArgMatches, collective: Option<Arc<dyn Collective>>) -> Result<()> {
+    let is_silent = collective.as_ref().is_some_and(|collective| collective.rank() > 0);
+    let session = if is_silent { Session::begin_silent(matches) } else { Session::begin(matches) }?;
     let out = path_of(matches, "out");
     output::protect(matches.get_one::<PathBuf>("config"), out)?;
     let mut trainer = session.trainer()?.resume(matches.get_flag("resume"));
@@ -45,7 +52,13 @@ pub fn run(matches: &ArgMatches) -> Result<()> {
     if let Some(start) = matches.get_one::<PathBuf>("continue-from") {
         trainer = trainer.continue_from(&session.job.load_model(start)?);
     }
+    if let Some(collective) = collective {
+        trainer = trainer.ranks(collective);
+    }
     let trained = trainer.train_to(session.data("DATA")?, out, &session.job)?;
+    if is_silent {
+        return Ok(());
+    }
     let Trained { model, rows, rounds, round_seconds, train, valid, members } = &trained;
     let fields = json!({
         "objective": model.objective(),

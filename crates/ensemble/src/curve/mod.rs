@@ -120,7 +120,7 @@ impl<'a> LearningCurve<'a> {
     }
 
     fn measure(&self, rows: Rows, valid: Rows, metric: &Metrics, job: &Job) -> Result<Measured> {
-        let (model, _model) = trial::train_on(rows, self.task, self.params, job)?;
+        let (model, _model) = trial::train_on(rows, self.task, self.params, None, job)?;
         let _slices = job.budget().reserve(SLICES as u64 * metric.tally_bytes(), "the metrics")?;
         let mut slices: Vec<Tally> = (0..SLICES).map(|_| metric.tally()).collect();
         let whole =

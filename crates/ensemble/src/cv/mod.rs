@@ -5,10 +5,12 @@ mod predictions;
 mod search;
 mod summary;
 
-use outgrow_metrics::MetricValue;
+use std::path::Path;
+
 use outgrow_runtime::{Error, Job, Result};
 use outgrow_store::{Store, View};
 use outgrow_train::{Custom, Params, Rows, Task};
+use serde::{Deserialize, Serialize};
 
 pub use self::folds::Folding;
 use self::folds::Folds;
@@ -18,7 +20,7 @@ use self::search::Settings;
 pub use self::summary::{CvSummary, FoldedMetric, Trial};
 use crate::schedule::Schedule;
 use crate::statistics::{badness, deviation, mean};
-use crate::{score, trial};
+use crate::{Elsewhere, score, trial};
 
 const MOST_FOLDS: u32 = 1000;
 
@@ -42,6 +44,8 @@ pub struct CrossValidation<'a> {
     /// Whether to keep out-of-fold predictions. After a search they are those of the best
     /// trial, which is trained once more for them.
     pub keep_predictions: bool,
+    /// Has other processes [`run_one`](Self::run_one) each of these, in place of testing them here.
+    pub elsewhere: Option<Elsewhere<'a, FoldTest, Tested>>,
 }
 
 /// The outcome of a cross-validation.
@@ -54,17 +58,34 @@ pub struct CrossValidated {
     pub predictions: Option<OutOfFold>,
 }
 
-/// The metrics of one trial on one fold.
-struct Tested {
+/// One trial on one fold.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FoldTest {
+    settings: Settings,
+    fold: u32,
+}
+
+/// The metrics of a [`FoldTest`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tested {
     rows: u64,
-    values: Vec<MetricValue>,
+    values: Vec<f64>,
 }
 
 impl<'a> CrossValidation<'a> {
     /// Five folds, divided as suits the data, without a search or predictions.
     pub fn new(store: &'a Store, params: &'a Params) -> Self {
         let (custom, folding, search) = Default::default();
-        Self { store, params, custom, folds: 5, folding, search, keep_predictions: false }
+        Self {
+            store,
+            params,
+            custom,
+            folds: 5,
+            folding,
+            search,
+            keep_predictions: false,
+            elsewhere: None,
+        }
     }
 
     /// Trains and tests in whatever is free in the job's budget. The phase is `folds`.
@@ -74,6 +95,9 @@ impl<'a> CrossValidation<'a> {
             return Err(Error::usage(format!(
                 "--folds must be from 2 to {MOST_FOLDS}, not {count}"
             )));
+        }
+        if self.keep_predictions && self.elsewhere.is_some() {
+            return Err(Error::usage("out-of-fold predictions cannot be made on an executor"));
         }
         let (task, all) =
             (Task::new(store, self.params, self.custom.clone(), job)?, View::all(store));
@@ -87,8 +111,15 @@ impl<'a> CrossValidation<'a> {
         let size = (store.columns.rows(), store.features.len());
         let schedule = Schedule::new(store, &task, self.params, size, job)?;
         let test_all = |choices: &[Settings], keep: Option<&OutOfFold>| {
+            let nth = |index: usize| FoldTest {
+                settings: choices[index / count].clone(),
+                fold: (index % count) as u32,
+            };
+            if let Some(elsewhere) = self.elsewhere {
+                return elsewhere((0..choices.len() * count).map(nth).collect());
+            }
             schedule.run("folds", choices.len() * count, job, |index, job| {
-                self.test(&choices[index / count], &folds, (index % count) as u32, &task, keep, job)
+                self.test(&nth(index), &folds, &task, keep, None, job)
             })
         };
         let predictions =
@@ -96,8 +127,11 @@ impl<'a> CrossValidation<'a> {
         let predictions = predictions.transpose()?;
         let tested = test_all(&choices, predictions.as_ref().filter(|_| choices.len() == 1))?;
 
-        let mut trials: Vec<Trial> =
-            choices.into_iter().zip(tested.chunks(count)).map(trial_of).collect();
+        let mut trials: Vec<Trial> = choices
+            .into_iter()
+            .zip(tested.chunks(count))
+            .map(|trial| trial_of(trial, &task))
+            .collect();
         let rank =
             |trial: &Trial| badness(trial.metrics[0].mean, task.metrics().higher_is_better());
         trials.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
@@ -108,14 +142,25 @@ impl<'a> CrossValidation<'a> {
         Ok(CrossValidated { summary: CvSummary { folding, fold_rows, trials }, predictions })
     }
 
+    /// Does one piece of the work of [`run`](Self::run). It keeps its checkpoints at `progress`,
+    /// and goes on from any that are there.
+    pub fn run_one(&self, test: &FoldTest, progress: &Path, job: &Job) -> Result<Tested> {
+        let (store, seed) = (self.store, self.params.seed);
+        let (task, all) =
+            (Task::new(store, self.params, self.custom.clone(), job)?, View::all(store));
+        let all = Rows { store, view: &all };
+        let (folds, _) = Folds::new(all, &task, (self.folds, self.folding), seed, job)?;
+        self.test(test, &folds, &task, None, Some(progress), job)
+    }
+
     /// Every trial is judged by the metrics of `common`, even if its own loss has other settings.
     fn test(
         &self,
-        settings: &Settings,
+        &FoldTest { ref settings, fold }: &FoldTest,
         folds: &Folds,
-        fold: u32,
         common: &Task,
         keep: Option<&OutOfFold>,
+        progress: Option<&Path>,
         job: &Job,
     ) -> Result<Tested> {
         let (store, mut params) = (self.store, self.params.clone());
@@ -126,26 +171,22 @@ impl<'a> CrossValidation<'a> {
         let own = own.transpose()?;
         let (train, test) = folds.split(fold, job)?;
         let task = own.as_ref().unwrap_or(common);
-        let (model, _memory) = trial::train_on(Rows { store, view: &train }, task, &params, job)?;
+        let (model, _memory) =
+            trial::train_on(Rows { store, view: &train }, task, &params, progress, job)?;
         let rows = Rows { store, view: &test };
         let values =
             score::evaluate(&model, common.metrics(), common, rows, job, |block, found| {
                 let first_row = store.columns.chunks()[block.chunk].first_row;
                 keep.map_or(Ok(()), |keep| keep.write(fold, first_row, block.places, found))
             })?;
-        Ok(Tested { rows: test.rows(), values })
+        Ok(Tested { rows: test.rows(), values: values.iter().map(|one| one.value).collect() })
     }
 }
 
-fn trial_of((settings, folds): (Settings, &[Tested])) -> Trial {
-    let metrics = folds[0].values.iter().enumerate().map(|(index, first)| {
-        let folds: Vec<f64> = folds.iter().map(|fold| fold.values[index].value).collect();
-        FoldedMetric {
-            name: first.name.clone(),
-            mean: mean(&folds),
-            spread: deviation(&folds),
-            folds,
-        }
+fn trial_of((settings, folds): (Settings, &[Tested]), task: &Task) -> Trial {
+    let metrics = task.metrics().names().into_iter().enumerate().map(|(index, name)| {
+        let folds: Vec<f64> = folds.iter().map(|fold| fold.values[index]).collect();
+        FoldedMetric { name, mean: mean(&folds), spread: deviation(&folds), folds }
     });
     Trial { settings, metrics: metrics.collect() }
 }

@@ -16,7 +16,7 @@ use self::shelf::Shelf;
 pub use self::shelf::{Saving, discard_saved_members};
 pub use self::summary::{Assessment, EnsembleSummary, MemberSummary, Stage};
 use crate::schedule::Schedule;
-use crate::{FittedWeights, score, weights};
+use crate::{Elsewhere, FittedWeights, score, weights};
 
 /// The value of `combine` that fits the members' weights.
 pub(crate) const FITTED: &str = "fitted";
@@ -45,6 +45,9 @@ pub struct Ensemble<'a> {
     pub only_member: Option<u32>,
     /// Keeps progress on disk, so that a later run can resume.
     pub saving: Option<Saving>,
+    /// Has other processes [`save_member`](Self::save_member) each of these, in place of training
+    /// them here.
+    pub elsewhere: Option<Elsewhere<'a, u32, ()>>,
 }
 
 /// A trained ensemble. It holds no reservation.
@@ -68,7 +71,7 @@ struct Joined {
 impl<'a> Ensemble<'a> {
     /// All the members, without validation or saving.
     pub fn new(task: &'a Task, params: &'a Params, rows: Rows<'a>) -> Self {
-        Self { task, params, rows, valid: None, only_member: None, saving: None }
+        Self { task, params, rows, valid: None, only_member: None, saving: None, elsewhere: None }
     }
 
     /// Trains in whatever is free in the job's budget. The phases are `members`, which contains
@@ -96,20 +99,29 @@ impl<'a> Ensemble<'a> {
         Ok(Ensembled { model: Arc::unwrap_or_clone(model), summary })
     }
 
+    /// Trains the member of this number, from 0, into the folder of `saving`, unless it is there.
+    pub fn save_member(&self, member: u32, job: &Job) -> Result<()> {
+        let plan = Plan::new(self.rows, self.task, self.params, job)?;
+        let trained = self.train_member(member, &plan, &Shelf::open(self, job)?, job);
+        trained.map(drop).map_err(|error| name_member(error, member))
+    }
+
     fn train(&self, plan: &Plan, schedule: Schedule, job: &Job) -> Result<Joined> {
         let (numbers, combiner) = (self.numbers()?, self.combiner()?);
         self.warn_of_twins(plan, job);
         let shelf = Shelf::open(self, job)?;
-        let finished = numbers.iter().filter(|member| shelf.has(**member)).count();
+        let missing: Vec<u32> = numbers.iter().copied().filter(|one| !shelf.has(*one)).collect();
+        let finished = numbers.len() - missing.len();
         if finished > 0 {
             job.note(&format!("{finished} of {} members are already trained", numbers.len()));
         }
+        if let Some(elsewhere) = self.elsewhere {
+            elsewhere(missing.clone())?;
+            missing.iter().try_for_each(|member| shelf.require(*member))?;
+        }
         let drawn = schedule.run("members", numbers.len(), job, |index, job| {
             let member = numbers[index];
-            self.train_member(member, plan, &shelf, job).map_err(|error| match error.kind() {
-                ErrorKind::Input => error.at(format_args!("member {}", member + 1)),
-                _ => error,
-            })
+            self.train_member(member, plan, &shelf, job).map_err(|error| name_member(error, member))
         })?;
         let mut memory = job.budget().reserve(0, "the members")?;
         let mut members = Vec::with_capacity(numbers.len());
@@ -129,28 +141,22 @@ impl<'a> Ensemble<'a> {
         };
         let total: f64 = model.members.iter().map(|member| member.weight).sum();
         let members = numbers.iter().zip(drawn).zip(&model.members);
-        let members = members.map(|((number, (rows, resumed)), member)| MemberSummary {
+        let members = members.map(|((number, rows), member)| MemberSummary {
             member: number + 1,
             rows,
             features: plan.feature_count(),
             trees: member.trees.len(),
             weight: member.weight / total,
-            resumed,
+            resumed: missing.binary_search(number).is_err(),
         });
         Ok(Joined { members: members.collect(), model, memory, fitted })
     }
 
-    /// Puts a member on the shelf. Returns its rows, and whether it was there already.
-    fn train_member(
-        &self,
-        member: u32,
-        plan: &Plan,
-        shelf: &Shelf,
-        job: &Job,
-    ) -> Result<(u64, bool)> {
+    /// Puts a member on the shelf. Returns the number of its rows.
+    fn train_member(&self, member: u32, plan: &Plan, shelf: &Shelf, job: &Job) -> Result<u64> {
         let view = plan.view(member, job)?;
         if shelf.has(member) {
-            return Ok((view.rows(), true));
+            return Ok(view.rows());
         }
         let (params, features) = (plan.params(member), plan.features(member));
         let mut training = Training::new(self.task, &params, Rows { view: &view, ..self.rows });
@@ -162,7 +168,7 @@ impl<'a> Ensemble<'a> {
         trained.settings.insert("seed".to_owned(), self.params.seed.to_string());
         trained.settings.insert("only-member".to_owned(), (member + 1).to_string());
         shelf.put(member, &self.task.model(vec![trained]))?;
-        Ok((view.rows(), false))
+        Ok(view.rows())
     }
 
     fn assess(
@@ -237,6 +243,13 @@ impl<'a> Ensemble<'a> {
                  set --member-rows, --member-features or --member-draw",
             );
         }
+    }
+}
+
+fn name_member(error: Error, member: u32) -> Error {
+    match error.kind() {
+        ErrorKind::Input => error.at(format_args!("member {}", member + 1)),
+        _ => error,
     }
 }
 

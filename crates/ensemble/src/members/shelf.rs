@@ -89,6 +89,12 @@ impl Shelf {
         self.path(member, FINISHED).exists()
     }
 
+    /// Refuses unless a member that another process has finished can be seen from here.
+    pub fn require(&self, member: u32) -> Result<()> {
+        let path = self.path(member, FINISHED);
+        fs::metadata(&path).map(drop).cannot("find what a worker has written to", &path)
+    }
+
     pub fn checkpoint(&self, member: u32) -> Option<Checkpointing> {
         let path = self.path(member, UNDER_WAY);
         self.scratch.is_none().then(|| Checkpointing { resume: path.exists(), path })

@@ -1,5 +1,6 @@
 //! Parquet files. A footer is in memory only while its file is being read.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatchReader;
@@ -30,6 +31,9 @@ const FOOTER_GROWTH: u64 = 10;
 struct ParquetReader {
     file: InputFile,
     rows: u64,
+    /// The rows of each row group that has any, and which of those are read.
+    groups: Vec<u64>,
+    chosen: Range<usize>,
     footer_memory: u64,
     /// The memory that the costliest column chunk takes.
     column_memory: u64,
@@ -59,6 +63,8 @@ pub(crate) fn open(file: &InputFile, job: &Job) -> Result<Opened> {
     let mut reader = ParquetReader {
         file: file.clone(),
         rows: rows.ok_or_else(|| unreadable(&file.name, "its footer is damaged"))?,
+        groups: groups.iter().map(|group| group.num_rows() as u64).filter(|n| *n > 0).collect(),
+        chosen: 0..groups.len(),
         footer_memory: (parquet.metadata.memory_size() as u64 + 512 * leaves.len() as u64)
             + held.bytes() / FOOTER_GROWTH,
         column_memory: 0,
@@ -205,6 +211,14 @@ impl Reader for ParquetReader {
         Some(self.rows)
     }
 
+    fn row_groups(&self) -> Option<&[u64]> {
+        Some(&self.groups)
+    }
+
+    fn restrict(&mut self, groups: Range<usize>) {
+        self.chosen = groups;
+    }
+
     fn smallest_memory(&self, wanted: &[Wanted]) -> u64 {
         let is_wanted = |leaf: &str| {
             let tails = wanted.iter().filter_map(|column| column.name.strip_prefix(leaf));
@@ -220,15 +234,20 @@ impl Reader for ParquetReader {
         let leaves = flatten::leaves(&file.fields, &mut |_, _| {});
         let demands = flatten::demands(&leaves, request);
         let memory = request.memory.saturating_sub(self.footer_memory);
-        let (mut done, mut progress) = (0u64, Progress::default());
-        for group in file.metadata.row_groups().iter().filter(|group| group.num_rows() > 0) {
+        let share = |done| {
+            (u128::from(self.file.bytes) * u128::from(done) / u128::from(self.rows.max(1))) as u64
+        };
+        let mut done: u64 = self.groups[..self.chosen.start].iter().sum();
+        let mut progress = Progress::default();
+        progress.advance_to(share(done));
+        let groups = file.metadata.row_groups().iter().filter(|group| group.num_rows() > 0);
+        for group in groups.take(self.chosen.end).skip(self.chosen.start) {
             let mut group = RowGroup::start(&file, group, &demands, memory, request.job)?;
             while let Some((rows, converted)) = group.next_batch(request)? {
                 let (columns, faults) = flatten::assemble(converted);
                 let (source, places) = (Arc::clone(&file.name), Places::RowsFrom(done + 1));
                 done += rows as u64;
-                let share = u128::from(self.file.bytes) * u128::from(done) / u128::from(self.rows);
-                let bytes = progress.advance_to(share as u64);
+                let bytes = progress.advance_to(share(done));
                 emit(Batch { rows, columns, bytes, source, places }, faults)?;
             }
         }

@@ -3,12 +3,13 @@
 //! columns follow the last chunk.
 
 use std::fs::File;
+use std::io::Write;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
-use outgrow_runtime::{Error, IoContext, Result};
+use outgrow_runtime::{Error, IoContext, Job, MIB, Result, require_disk_space};
 use serde::{Deserialize, Serialize};
 
 use super::{CHUNK_ROWS, Entry};
@@ -162,6 +163,21 @@ impl ColumnFile {
         let bytes = &mut buffer[..(span.end - span.start) as usize];
         self.file.read_exact_at(bytes, span.start).cannot("read", &self.path)?;
         Ok(bytes.split_at(self.chunk_rows[chunk] as usize * self.encodings[column].width()))
+    }
+
+    /// Writes all of it to a new file at `path`, durably.
+    pub(crate) fn copy_to(&self, path: &Path, job: &Job) -> Result<()> {
+        require_disk_space(path.parent().unwrap_or(path), self.bytes(), "a copy of the store")?;
+        let _memory = job.budget().reserve(MIB, "copying the store")?;
+        let mut copy = File::create_new(path).cannot("write", path)?;
+        let mut buffer = vec![0; MIB as usize];
+        for start in (0..self.bytes()).step_by(buffer.len()) {
+            job.check_cancelled()?;
+            let piece = &mut buffer[..(self.bytes() - start).min(MIB) as usize];
+            self.file.read_exact_at(piece, start).cannot("read", &self.path)?;
+            copy.write_all(piece).cannot("write", path)?;
+        }
+        copy.sync_all().cannot("write", path)
     }
 
     pub(super) fn bytes_before(&self, chunk: usize) -> u64 {

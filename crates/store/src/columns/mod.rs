@@ -13,7 +13,7 @@ mod writer;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use outgrow_runtime::Result;
+use outgrow_runtime::{Ranks, Result};
 
 pub(crate) use file::ROW_ALIGNMENT;
 pub use file::{ColumnFile, Encoding};
@@ -33,7 +33,7 @@ pub type ColumnId = usize;
 /// A run of rows whose columns lie together on disk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Chunk {
-    /// The number of rows before it.
+    /// The number of rows before it, those of earlier ranks included.
     pub first_row: u64,
     /// The number of rows in it, from 1 to [`CHUNK_ROWS`].
     pub rows: usize,
@@ -47,11 +47,24 @@ pub fn even_chunks(rows: u64) -> Vec<u32> {
         .collect()
 }
 
+/// The table that the ranks hold together, each a run of its chunks. It has exactly the chunks
+/// that one process would have, so whatever depends on the number of a row or a chunk is the same.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Whole {
+    /// The number of rows on all ranks.
+    pub rows: u64,
+    /// The number of chunks on all ranks.
+    pub chunks: usize,
+    /// The number of chunks on earlier ranks.
+    pub chunks_before: usize,
+}
+
 /// A table of stored columns, over one or more files. Clones share the files.
 #[derive(Debug, Clone)]
 pub struct Columns {
     chunks: Arc<[Chunk]>,
     bands: Vec<Band>,
+    whole: Whole,
 }
 
 /// Some of the columns for all of the rows: files with equal encodings, one after another.
@@ -87,7 +100,36 @@ impl Columns {
                 first_row += u64::from(rows);
             }
         }
-        Self { chunks: chunks.into(), bands: vec![Band { first_column: 0, files, first_chunks }] }
+        let whole = Whole { rows: first_row, chunks: chunks.len(), chunks_before: 0 };
+        let bands = vec![Band { first_column: 0, files, first_chunks }];
+        Self { chunks: chunks.into(), bands, whole }
+    }
+
+    /// These new columns as one rank's run of the chunks, which may be empty.
+    pub fn among(mut self, ranks: &Ranks) -> Result<Self> {
+        if ranks.are_many() {
+            let sizes = ranks.each([self.rows(), self.chunks.len() as u64])?;
+            let sum = |ranks: usize, at: usize| sizes[..ranks].iter().map(|size| size[at]).sum();
+            let [rows_before, chunks_before]: [u64; 2] = [0, 1].map(|at| sum(ranks.own(), at));
+            let [rows, chunks] = [0, 1].map(|at| sum(ranks.count(), at));
+            let moved =
+                |chunk: &Chunk| Chunk { first_row: rows_before + chunk.first_row, ..*chunk };
+            self.chunks = self.chunks.iter().map(moved).collect();
+            self.whole =
+                Whole { rows, chunks: chunks as usize, chunks_before: chunks_before as usize };
+        }
+        Ok(self)
+    }
+
+    /// The table that these chunks are a run of.
+    pub fn whole(&self) -> Whole {
+        self.whole
+    }
+
+    /// Those of every `stride`th chunk of the whole table that are here.
+    pub fn every(&self, stride: usize) -> Vec<usize> {
+        let before = self.whole.chunks_before;
+        (before.next_multiple_of(stride) - before..self.chunks.len()).step_by(stride).collect()
     }
 
     /// Adds the columns of `other`, which has the same chunks and no sparse column. Returns the id
@@ -101,9 +143,10 @@ impl Columns {
         first
     }
 
-    /// The number of rows.
+    /// The number of rows on this rank.
     pub fn rows(&self) -> u64 {
-        self.chunks.last().map_or(0, |last| last.first_row + last.rows as u64)
+        let ends = self.chunks.first().zip(self.chunks.last());
+        ends.map_or(0, |(first, last)| last.first_row + last.rows as u64 - first.first_row)
     }
 
     /// The number of columns.

@@ -10,13 +10,15 @@ use outgrow_runtime::{IoContext, Job, Result, require_disk_space};
 
 use super::file::running_totals;
 use super::page_cache::{self, HUGE_PAGE};
-use super::{ColumnFile, Columns, Encoding};
+use super::{Chunk, ColumnFile, Columns, Encoding, Whole};
 
 /// Fills a column file, in any order and from any thread.
 #[derive(Debug)]
 pub struct ColumnWriter {
     target: ColumnFile,
     first_rows: Vec<u64>,
+    /// The numbering of the columns that it is written beside.
+    numbering: Option<(Arc<[Chunk]>, Whole)>,
 }
 
 impl ColumnWriter {
@@ -36,10 +38,18 @@ impl ColumnWriter {
         Self::onto(target)
     }
 
+    /// Starts a scratch file of more columns for the rows of `columns`, numbered as they are there.
+    pub fn beside(columns: &Columns, encodings: Vec<Encoding>, job: &Job) -> Result<Self> {
+        let mut writer = Self::scratch(columns.chunk_rows(), encodings, job)?;
+        let before = columns.chunks.first().map_or(0, |chunk| chunk.first_row);
+        writer.first_rows.iter_mut().for_each(|first_row| *first_row += before);
+        Ok(Self { numbering: Some((Arc::clone(&columns.chunks), columns.whole)), ..writer })
+    }
+
     fn onto(target: ColumnFile) -> Result<Self> {
         target.file.set_len(target.bytes()).cannot("write", target.path())?;
         let first_rows = running_totals(target.chunk_rows().iter().map(|rows| u64::from(*rows)));
-        Ok(Self { target, first_rows })
+        Ok(Self { target, first_rows, numbering: None })
     }
 
     /// Writes `column` from `first_row` on, given as cells of its own type or as bytes.
@@ -102,6 +112,10 @@ impl ColumnWriter {
 
     /// The file as a table of its own.
     pub fn into_columns(self) -> Columns {
-        Columns::new(vec![Arc::new(self.target)])
+        let mut columns = Columns::new(vec![Arc::new(self.target)]);
+        if let Some(numbering) = self.numbering {
+            (columns.chunks, columns.whole) = numbering;
+        }
+        columns
     }
 }

@@ -131,8 +131,9 @@ impl Manifest {
         features.chain(labels).chain(sources).chain(segments).sum::<usize>() as u64
     }
 
-    /// A hash of everything that training can see. Sources and summaries are not part of it.
-    pub fn content_hash(&self) -> u64 {
+    /// A hash of everything that training can see in `segments`, which leaves out sources and
+    /// summaries.
+    pub fn content_hash(&self, segments: &[SegmentRecord]) -> u64 {
         let mut state = hash::stream(VERSION, "store");
         let mut add = |word: u64| state = hash::mix(state ^ word);
         let schema = &self.schema;
@@ -147,7 +148,7 @@ impl Manifest {
             column.categories.names().for_each(|name| add(hash::bytes(name.as_bytes())));
             feature.cuts.iter().for_each(|cut| add(cut.to_bits()));
         }
-        for segment in &self.segments {
+        for segment in segments {
             segment
                 .chunk_rows
                 .iter()
@@ -218,8 +219,10 @@ impl Manifest {
                 && segment.checksums.len() == self.encodings.len()
                 && parts == has_sparse.then_some(segment.chunk_rows.len())
         });
-        let roles_fit = (&roles.label, &roles.weight, &roles.offset, &roles.group)
-            == (&schema.label.name, &schema.weight, &schema.offset, &schema.group);
+        // Validation rows have the schema of the training rows, but need not have their weights.
+        let roles_fit = (&roles.label, &roles.offset, &roles.group)
+            == (&schema.label.name, &schema.offset, &schema.group)
+            && (roles.weight.is_none() || roles.weight == schema.weight);
         let checks = [
             (!self.features.is_empty(), "it has no features"),
             (self.features.len() == schema.columns.len() && features_fit, "its cuts are wrong"),

@@ -89,7 +89,7 @@ impl<'a> SegmentWriter<'a> {
         let least = least + sorting;
         let extra_rows = memory.saturating_sub(least) / row_bytes as u64;
         let extra_rows =
-            extra_rows.min((padded.max().unwrap_or(0) - ROW_ALIGNMENT) as u64) as usize;
+            extra_rows.min(padded.max().unwrap_or(0).saturating_sub(ROW_ALIGNMENT) as u64) as usize;
         let most_staged = ROW_ALIGNMENT + extra_rows - extra_rows % ROW_ALIGNMENT;
         let bytes = least + ((most_staged - ROW_ALIGNMENT) * row_bytes) as u64;
         let has_room = chunk_rows.len() > 1 && bytes + (most_staged * row_bytes) as u64 <= memory;

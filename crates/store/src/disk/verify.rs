@@ -8,6 +8,7 @@ use outgrow_runtime::{Error, Job, Phase, Result};
 use rayon::prelude::*;
 
 use crate::columns::{CHUNK_ROWS, ColumnFile, ColumnId, Encoding, SparseBuffer, SparseCells};
+use crate::spread::join_checksums;
 use crate::{FIRST_CATEGORY_BIN, Labels, Store};
 
 /// One column to check.
@@ -27,7 +28,8 @@ impl Store {
     /// [`open`](Self::open) reads no cells, and the trainer trusts them. So whoever opens a saved
     /// store to train or score on it calls this first, once for the whole job; `outgrow verify`
     /// calls it too. It costs one read of those columns. A store that [`ingest`](Self::ingest)
-    /// or [`ingest_like`](Self::ingest_like) has just returned needs no check.
+    /// or [`ingest_like`](Self::ingest_like) has just returned needs no check. Ranks divide the
+    /// chunks between them.
     pub fn verify(&self, features: Option<&[usize]>, job: &Job) -> Result<()> {
         let checks = self.checks(features);
         let per_thread = 8 * CHUNK_ROWS + checks.len() * size_of::<Hasher>();
@@ -35,17 +37,22 @@ impl Store {
         let _memory = job.budget().reserve(bytes as u64, "checking the store")?;
         let phase = job.phase("verify", self.columns.rows());
         for (segment, record) in self.segments.iter().zip(&self.manifest.segments) {
-            let chunks = record.chunk_rows.len();
-            let share = chunks.div_ceil(job.threads());
+            let chunks = job.ranks().share_of(record.chunk_rows.len());
+            let share = chunks.len().div_ceil(job.threads()).max(1);
             let parts: Vec<Vec<Hasher>> = job.install(|| {
-                let parts = (0..chunks).into_par_iter().step_by(share);
-                let parts = parts.map(|first| first..chunks.min(first + share));
+                let parts = chunks.clone().into_par_iter().step_by(share);
+                let parts = parts.map(|first| first..chunks.end.min(first + share));
                 parts.map(|part| read(segment, part, &checks, &phase, job)).collect::<Result<_>>()
             })?;
-            for (index, check) in checks.iter().enumerate() {
+            let rows: u64 = record.chunk_rows[chunks].iter().map(|rows| u64::from(*rows)).sum();
+            let own = checks.iter().enumerate().map(|(index, check)| {
                 let mut checksum = Hasher::new();
                 parts.iter().for_each(|part| checksum.combine(&part[index]));
-                if checksum.finalize() != record.checksums[check.column] {
+                (checksum.finalize(), rows * check.encoding.width() as u64)
+            });
+            for (check, checksum) in checks.iter().zip(join_checksums(own.collect(), job.ranks())?)
+            {
+                if checksum != record.checksums[check.column] {
                     let problem = format!("the checksum of column {:?} is wrong", check.name);
                     return Err(Error::corrupt(segment.path(), problem));
                 }

@@ -74,7 +74,11 @@ impl Store {
             } else {
                 vec![rewrite(&old, &manifest, &folder.new_segment(), job)?]
             };
-        let target = Target { path: Some(&folder.new_segment()), chunk_rows: found.chunk_rows };
+        let target = Target {
+            path: Some(&folder.new_segment()),
+            chunk_rows: found.chunk_rows,
+            portion: None,
+        };
         segments.push(bin(table, &found.plan, &manifest, target, options, job)?);
         let files;
         (manifest.segments, files) = segments.into_iter().unzip();

@@ -10,7 +10,7 @@ use outgrow_schema::{Column, Dictionary, Kind};
 
 use super::cells::write_cells;
 use super::lookups::LookupBinner;
-use super::{COLUMN_WORK_BYTES, IngestOptions, Numbers, Plan, Rows, Screen};
+use super::{COLUMN_WORK_BYTES, IngestOptions, Numbers, Plan, Portion, Rows, Screen};
 use crate::columns::{CHUNK_ROWS, ColumnId, Encoding, SparseWriter};
 use crate::disk::{Layout, Manifest, Segment, SegmentWriter};
 use crate::name_index::NameIndex;
@@ -24,6 +24,8 @@ pub(super) struct Target<'a> {
     /// Without a path it goes to scratch.
     pub path: Option<&'a Path>,
     pub chunk_rows: Vec<u32>,
+    /// The rows to take, if not all.
+    pub portion: Option<Portion>,
 }
 
 /// The least memory for the pass, if every feature has `cuts` cuts and no column of codes.
@@ -44,7 +46,7 @@ pub(super) fn bin(
     options: &IngestOptions,
     job: &Job,
 ) -> Result<Segment> {
-    let phase = job.phase("bin", table.bytes());
+    let phase = job.phase("bin", target.portion.as_ref().map_or(table.bytes(), |own| own.bytes));
     let layout = manifest.layout();
     let binners = manifest.features.iter().map(|one| Encoder::feature_bytes(one.cuts.len()));
     let working =
@@ -71,7 +73,7 @@ pub(super) fn bin(
             _ => 2 * chunk_bytes,
         };
 
-    let Target { path, chunk_rows } = target;
+    let Target { path, chunk_rows, mut portion } = target;
     let examples = chunk_rows.iter().copied().map(u64::from).sum();
     let mut writer = SegmentWriter::create(path, chunk_rows, &layout, stage, job)?;
     let encoder = Encoder::new(plan, manifest, layout, indexed.is_some());
@@ -80,9 +82,11 @@ pub(super) fn bin(
     let lookups = LookupBinner { examples, binners, encodings };
     let reading = job.budget().available() / 8 * 7;
     table.scan_coded(&plan.wanted, Some(&lookups), reading, job, &mut |batch| {
-        let (rows, mut done) = (screen.pass(batch)?, 0);
-        while done < rows.len() {
-            let span = done..rows.len().min(done + writer.room());
+        let rows = screen.pass(batch)?;
+        let Range { start: mut done, end } =
+            portion.as_mut().map_or(0..rows.len(), |portion| portion.take(rows.len()));
+        while done < end {
+            let span = done..end.min(done + writer.room());
             if span.is_empty() {
                 return Err(changed());
             }
@@ -95,7 +99,7 @@ pub(super) fn bin(
         phase.advance(batch.bytes);
         Ok(())
     })?;
-    if writer.room() > 0 {
+    if writer.room() > 0 || portion.is_some_and(|portion| !portion.is_done()) {
         return Err(changed());
     }
     let segment = writer.finish();

@@ -9,6 +9,7 @@ mod options;
 mod plan;
 mod rewrite;
 mod rows;
+mod shares;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -21,12 +22,13 @@ use self::bin::{Target, bin};
 pub use self::options::{Destination, IngestOptions, Inherited, LabelCheck, Roles};
 pub(crate) use self::plan::Plan;
 pub(crate) use self::rows::{COLUMN_WORK_BYTES, Numbers, Rows, Screen};
+pub(crate) use self::shares::{Portion, Shares};
 use crate::Store;
 use crate::disk::{Folder, Manifest, Source};
 use crate::survey::{self, Findings, Prior, survey};
 
 impl Store {
-    /// Builds a store from the rows of `table`.
+    /// Builds a store from the rows of `table`. Each of several ranks builds its share, in scratch.
     pub fn ingest(
         table: &mut Table,
         options: &IngestOptions,
@@ -107,16 +109,25 @@ fn ingest_into(
 /// A store of one segment, which is at `path` or else in scratch.
 fn bin_into(
     path: Option<&Path>,
-    table: &Table,
+    table: &mut Table,
     mut manifest: Manifest,
     found: Findings,
     options: &IngestOptions,
     job: &Job,
 ) -> Result<Store> {
-    let target = Target { path, chunk_rows: found.chunk_rows };
-    let (record, file) = bin(table, &found.plan, &manifest, target, options, job)?;
+    // A rank bins other sections than it surveyed, and would warn of their rows a second time.
+    let binning = found.portion.as_ref().map_or_else(
+        || job.clone(),
+        |portion| {
+            table.restrict(portion.sections.clone());
+            job.without_warnings()
+        },
+    );
+    let target = Target { path, chunk_rows: found.chunk_rows, portion: found.portion };
+    let (record, file) = bin(table, &found.plan, &manifest, target, options, &binning)?;
     manifest.segments = vec![record];
-    Store::assemble(manifest, vec![file], path.and_then(Path::parent), found.memory)
+    Store::assemble(manifest, vec![file], path.and_then(Path::parent), found.memory)?
+        .join_shares(job.ranks())
 }
 
 /// The manifest of a new store, still without segments, and the rest of the survey's findings.
@@ -141,7 +152,7 @@ fn survey_anew(
         job.budget().require(least + prior.schema().map_or(0, Schema::heap_bytes), "the ingest")?;
         // The exact size is checked after the survey. This much is sure before it.
         let cells = table.rows().unwrap_or(0).saturating_mul(plan.smallest_row_bytes());
-        require_disk_space(folder, cells, "the store")?;
+        require_disk_space(folder, cells / job.ranks().count() as u64, "the store")?;
         Ok(plan)
     };
     let mut found = survey(table, plan_for, prior, options, job)?;

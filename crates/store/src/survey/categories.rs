@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use outgrow_runtime::{Reservation, Result};
 use outgrow_schema::Dictionary;
+use serde::{Deserialize, Serialize};
 
 use super::counter::Counter;
 use super::tape::Spill;
@@ -12,7 +13,7 @@ use super::tape::Spill;
 const ROWS_TO_CALL_UNIQUE: u64 = 10_000;
 
 /// How many values a column has at each count.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Census {
     /// The number of values that are new to the dictionary, and their bytes, by count.
     new_by_count: BTreeMap<u64, (u64, u64)>,
@@ -32,6 +33,16 @@ impl Census {
             }
         })?;
         Ok(census)
+    }
+
+    /// Adds the census of other values.
+    pub fn absorb(&mut self, other: Self) {
+        for (count, more) in other.new_by_count {
+            let (values, bytes) = self.new_by_count.entry(count).or_default();
+            (*values, *bytes) = (*values + more.0, *bytes + more.1);
+        }
+        self.distinct += other.distinct;
+        self.present += other.present;
     }
 
     /// Whether nine rows in ten have a new value of their own, as in a column of identifiers.
@@ -87,7 +98,9 @@ pub(crate) fn extend_dictionary(
     let (values, bytes) = census.values_from(smallest);
     let (held, before) = (memory.bytes(), dictionary.heap_bytes());
     let growth = if values == 0 { 0 } else { before + dictionary_bytes(values, bytes) };
-    memory.resize(held + growth + bytes + 24 * values, PURPOSE)?;
+    let ranks = spill.job().ranks();
+    let copies = if ranks.are_many() { 4 } else { 1 };
+    memory.resize(held + growth + copies * (bytes + 24 * values), PURPOSE)?;
     let mut text = String::with_capacity(bytes as usize);
     let mut entries = Vec::with_capacity(values as usize);
     counter.for_each(spill, |name, count| {
@@ -95,6 +108,11 @@ pub(crate) fn extend_dictionary(
             entries.push((count, text.len()..text.len() + name.len()));
             text.push_str(name);
         }
+    })?;
+    let (text, mut entries) = ranks.merge((text, entries), |(text, entries), (more, later)| {
+        let moved = |place: usize| text.len() + place;
+        entries.extend(later.iter().map(|(count, at)| (*count, moved(at.start)..moved(at.end))));
+        text.push_str(&more);
     })?;
     entries.sort_unstable_by(|a, b| {
         b.0.cmp(&a.0).then_with(|| text[a.1.clone()].cmp(&text[b.1.clone()]))

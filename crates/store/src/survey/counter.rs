@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use outgrow_runtime::{Error, KIB, MIB, Result};
+use outgrow_runtime::{Error, KIB, MIB, Result, hash};
 
 use super::tape::{Spill, Tape, TapeReader};
 use crate::name_index::{Key, NameIndex};
@@ -12,6 +12,8 @@ use crate::name_index::{Key, NameIndex};
 const PAGE: usize = 16 * KIB as usize;
 /// The most runs that are merged at once.
 const FAN_IN: usize = 48;
+/// A rank sends the others about this much of its names at a time.
+const SENT_BYTES: usize = MIB as usize;
 
 /// The memory that the tables of several counters share.
 pub(crate) struct SharedLimit {
@@ -147,6 +149,33 @@ impl Counter {
         }
         run.close(spill)?;
         self.runs.push(run);
+        Ok(())
+    }
+
+    /// Trades names with the other ranks, so that each has the whole count of some of the names.
+    pub fn regroup(&mut self, limit: &SharedLimit, spill: &Spill) -> Result<()> {
+        let (ranks, mut own) = (spill.job().ranks(), std::mem::take(self));
+        let mut trade = |outgoing: &mut [Vec<(String, u64)>], has_more: bool| {
+            let incoming = ranks.send(outgoing.iter_mut().map(std::mem::take).enumerate())?;
+            for (name, count) in incoming.into_iter().flatten() {
+                self.add_keyed(&name, self.index.key(&name), count, limit, spill)?;
+            }
+            ranks.any(has_more)
+        };
+        let (mut outgoing, mut bytes, mut outcome) = (vec![Vec::new(); ranks.count()], 0, Ok(true));
+        own.for_each(spill, |name, count| {
+            if outcome.is_ok() {
+                let home = hash::bytes(name.as_bytes()) % ranks.count() as u64;
+                outgoing[home as usize].push((name.to_owned(), count));
+                bytes += name.len() + 64;
+            }
+            if bytes >= SENT_BYTES {
+                (bytes, outcome) = (0, trade(&mut outgoing, true));
+            }
+        })?;
+        outcome?;
+        while trade(&mut outgoing, false)? {}
+        limit.used.fetch_sub(own.held, Ordering::Relaxed);
         Ok(())
     }
 

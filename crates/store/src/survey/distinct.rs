@@ -1,6 +1,8 @@
 //! The distinct values of a column: all of them while they are few, and otherwise those with the
 //! smallest hashes. The result does not depend on the order in which they come.
 
+use serde::{Deserialize, Serialize};
+
 use super::float::Float;
 
 /// The values that are tested against the ceiling at once.
@@ -16,6 +18,15 @@ pub(crate) struct Distinct {
     stored: usize,
     /// No hash above this is among the `limit` smallest.
     ceiling: i32,
+    /// Whether another rank had more than the limit.
+    overflowed: bool,
+}
+
+/// What one rank tells another of its distinct values.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Kept {
+    values: Vec<f64>,
+    overflowed: bool,
 }
 
 /// Signed and 32 bits wide, for the vector instructions that every processor has.
@@ -33,7 +44,13 @@ fn rank(bits: &u64) -> (i32, u64) {
 impl Distinct {
     /// Keeps at most `limit` values, a power of two.
     pub fn new(limit: usize) -> Self {
-        Self { limit, slots: vec![EMPTY; 2 * limit], stored: 0, ceiling: i32::MAX }
+        Self {
+            limit,
+            slots: vec![EMPTY; 2 * limit],
+            stored: 0,
+            ceiling: i32::MAX,
+            overflowed: false,
+        }
     }
 
     pub fn heap_bytes(limit: usize) -> u64 {
@@ -96,7 +113,18 @@ impl Distinct {
 
     /// The number of distinct values, unless there are more than the limit.
     pub fn count(&self) -> Option<usize> {
-        (self.ceiling == i32::MAX && self.stored <= self.limit).then_some(self.stored)
+        (self.ceiling == i32::MAX && self.stored <= self.limit && !self.overflowed)
+            .then_some(self.stored)
+    }
+
+    pub fn kept(&self) -> Kept {
+        Kept { values: self.values(), overflowed: self.count().is_none() }
+    }
+
+    /// As if it had seen the rows of another rank too.
+    pub fn absorb(&mut self, other: &Kept) {
+        self.extend(&other.values);
+        self.overflowed |= other.overflowed;
     }
 
     /// The kept values, rising.

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use outgrow_runtime::{Job, KIB, Reservation, Result, release_freed_memory};
+use outgrow_runtime::{Job, KIB, Ranks, Reservation, Result, release_freed_memory};
 use outgrow_schema::{Column, Dictionary, Kind};
 use rayon::prelude::*;
 
@@ -26,6 +26,10 @@ enum FeatureSurvey {
         missing: u64,
         counter: Option<Box<Counter>>,
     },
+}
+
+impl FeatureSurvey {
+    const NOTHING: Self = Self::Names { missing: 0, counter: None };
 }
 
 pub(super) struct FeatureSurveys {
@@ -77,7 +81,9 @@ impl FeatureSurveys {
             }
             _ => FeatureSurvey::Numbers(NumberSurvey::new(limit, page)),
         });
-        let non_zeros = vec![0; if plan.is_sparse { plan.features } else { 0 }];
+        // Ranks add up whole histograms, so they keep every column dense.
+        let stays_sparse = plan.is_sparse && !job.ranks().are_many();
+        let non_zeros = vec![0; if stays_sparse { plan.features } else { 0 }];
         Ok(Self { columns: columns.collect(), non_zeros, sample: sample_size(plan), memory })
     }
 
@@ -120,6 +126,30 @@ impl FeatureSurveys {
         })
     }
 
+    /// Trades with the other ranks, so that each has all that is known of some numeric columns,
+    /// and of some names of each category column.
+    pub fn regroup(&mut self, limit: &SharedLimit, spill: &Spill) -> Result<()> {
+        let ranks = spill.job().ranks();
+        for columns in self.columns.chunks_mut(ranks.count()) {
+            let mut outgoing = Vec::new();
+            for (rank, survey) in columns.iter_mut().enumerate() {
+                if let FeatureSurvey::Names { counter, .. } = survey {
+                    counter.iter_mut().try_for_each(|counter| counter.regroup(limit, spill))?;
+                } else if rank != ranks.own()
+                    && let FeatureSurvey::Numbers(numbers) =
+                        std::mem::replace(survey, FeatureSurvey::NOTHING)
+                {
+                    outgoing.push((rank, numbers.send_off(spill)?));
+                }
+            }
+            let incoming = ranks.send(outgoing)?;
+            if let Some(FeatureSurvey::Numbers(own)) = columns.get_mut(ranks.own()) {
+                incoming.iter().try_for_each(|other| own.absorb(other, spill))?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn spill_counters(&mut self, limit: &SharedLimit, spill: &Spill) -> Result<()> {
         let mut counters = counters_of(&mut self.columns);
         spill.job().install(|| {
@@ -153,9 +183,10 @@ impl FeatureSurveys {
         if prior.chooses_cuts() {
             self.choose_cuts(&mut records, prior, rows, options.bins, spill)?;
         }
+        let mut records = join_records(records, spill.job().ranks())?;
         for survey in &mut self.columns {
             if matches!(survey, FeatureSurvey::Numbers(_)) {
-                *survey = FeatureSurvey::Names { missing: 0, counter: None };
+                *survey = FeatureSurvey::NOTHING;
             }
         }
         release_freed_memory();
@@ -232,6 +263,9 @@ impl FeatureSurveys {
             counters.par_iter_mut().map(take).collect::<Result<_>>()
         })?;
         drop(merging);
+        let censuses = job.ranks().merge(censuses, |own, others| {
+            own.iter_mut().zip(others).for_each(|(own, other)| own.absorb(other));
+        })?;
         let known: usize = columns.iter().map(|column| column.categories.len()).sum();
         let wanted = |census: &Census| census.values_from(census.smallest_count(u64::MAX)).0;
         let room = max_categories.min(i32::MAX as usize).saturating_sub(known) as u64;
@@ -265,6 +299,24 @@ impl FeatureSurveys {
         }
         Ok(())
     }
+}
+
+/// The records of all ranks. One of them has the whole record of a numeric column.
+fn join_records(own: Vec<FeatureRecord>, ranks: &Ranks) -> Result<Vec<FeatureRecord>> {
+    // The manifest's form of a record leaves fields out, which a message cannot.
+    let plain =
+        |FeatureRecord { cuts, summary }| (cuts, summary.missing, summary.range, summary.distinct);
+    let joined = ranks.merge(own.into_iter().map(plain).collect::<Vec<_>>(), |own, others| {
+        for (own, (cuts, missing, range, distinct)) in own.iter_mut().zip(others) {
+            own.0.extend(cuts);
+            (own.1, own.2, own.3) = (own.1 + missing, own.2.or(range), own.3.or(distinct));
+        }
+    })?;
+    let record = |(cuts, missing, range, distinct)| FeatureRecord {
+        cuts,
+        summary: Summary { missing, range, distinct },
+    };
+    Ok(joined.into_iter().map(record).collect())
 }
 
 fn counters_of(columns: &mut [FeatureSurvey]) -> Vec<(usize, &mut Counter)> {

@@ -1,6 +1,8 @@
 //! Finds the narrowest encoding that holds the labels exactly.
 
-use outgrow_runtime::{Error, Result};
+use std::collections::BTreeSet;
+
+use outgrow_runtime::{Error, Ranks, Result};
 use outgrow_schema::{Dictionary, Kind};
 
 use super::distinct::Distinct;
@@ -61,6 +63,20 @@ impl LabelSurvey {
                 "the label {column:?} is text with more than {MAX_TEXT_LABELS} different values; \
                  check that --label names the right column"
             )));
+        }
+        Ok(())
+    }
+
+    /// Adds the labels that the other ranks saw.
+    pub fn join(&mut self, column: &str, ranks: &Ranks) -> Result<()> {
+        let own: BTreeSet<String> = self.names.names().map(String::from).collect();
+        let names = ranks.merge(own, BTreeSet::extend)?;
+        names.iter().try_for_each(|name| self.add_name(name, column))?;
+        let own = (self.numbers.kept(), self.range, self.needs_f64);
+        for (numbers, [low, high], needs_f64) in ranks.concat(vec![own])? {
+            self.numbers.absorb(&numbers);
+            self.range = [self.range[0].min(low), self.range[1].max(high)];
+            self.needs_f64 |= needs_f64;
         }
         Ok(())
     }

@@ -1,4 +1,6 @@
 //! The first pass: it counts the rows and finds the cuts, dictionaries, labels and chunks.
+//!
+//! Several ranks each survey a share, and join what they find into the findings of one process.
 
 mod categories;
 mod counter;
@@ -23,7 +25,7 @@ use self::numbers::Picks;
 use self::tape::Spill;
 use crate::columns::{Encoding, even_chunks};
 use crate::disk::{FeatureRecord, LabelRecord};
-use crate::ingest::{COLUMN_WORK_BYTES, IngestOptions, Plan, Screen};
+use crate::ingest::{COLUMN_WORK_BYTES, IngestOptions, Plan, Portion, Screen, Shares};
 
 const PURPOSE: &str = "surveying the input";
 const LEAST_COUNTER_BYTES: u64 = 4 * MIB;
@@ -60,12 +62,14 @@ impl<'a> Prior<'a> {
 pub(crate) struct Findings {
     pub plan: Plan,
     pub rows: u64,
+    /// The chunks of this rank, and where their rows are if there are other ranks.
     pub chunk_rows: Vec<u32>,
+    pub portion: Option<Portion>,
     /// Empty after [`Prior::Training`].
     pub columns: Vec<Column>,
     /// Without cuts, if those were settled before.
     pub features: Vec<FeatureRecord>,
-    /// The encoding of each feature's bins. Empty if the table is dense.
+    /// The encoding of each feature's bins. Empty if the table is dense, or shared by ranks.
     pub encodings: Vec<Encoding>,
     /// The non-zeros of the sparse ones.
     pub entries: u64,
@@ -101,7 +105,8 @@ pub(crate) fn survey(
     options: &IngestOptions,
     job: &Job,
 ) -> Result<Findings> {
-    let mut expected_rows = table.rows().unwrap_or(0);
+    let (mut expected_rows, ranks) = (table.rows().unwrap_or(0), job.ranks());
+    let mut shares = Shares::divide(table, ranks)?;
     loop {
         let plan = plan_for(table)?;
         // Knowing the length saves sampling rows that would be halved away.
@@ -109,26 +114,44 @@ pub(crate) fn survey(
         let first_level = sample.level(expected_rows);
         let least = smallest_memory(table, &plan, job.threads());
         job.budget().require(least, PURPOSE)?;
-        let phase = job.phase("survey", table.bytes());
+        let phase = job.phase("survey", shares.as_ref().map_or(table.bytes(), Shares::bytes));
         let spare = job.budget().available().saturating_sub(least);
         let mut pass = Pass::new(&plan, prior, options, first_level, spare, job)?;
+        pass.rows = shares.as_mut().map_or(0, Shares::begin);
         // What is not given to the reader is room for the labels and for the allocator's waste.
         let reading = job.budget().available() / 8 * 7;
         let summary = table.discover(&plan.wanted, reading, job, &mut |batch| {
             phase.advance(batch.bytes);
-            pass.add(batch)
+            let before = pass.rows;
+            pass.add(batch)?;
+            shares.iter_mut().for_each(|shares| shares.count(batch, pass.rows - before));
+            Ok(())
         })?;
         release_freed_memory();
-        if summary.is_none() {
+        if ranks.any(summary.is_none())? {
+            if summary.is_some() {
+                table.correct_columns(&plan.wanted, reading, job)?;
+            }
             continue;
-        } else if prior.chooses_cuts() && sample.level(pass.rows) < first_level {
+        }
+        if let Some(shares) = &mut shares {
+            let numbered_rightly;
+            (pass.rows, numbered_rightly) = shares.end(ranks)?;
+            // The sample is drawn by row number, and text does not tell its rows in advance.
+            if prior.chooses_cuts() && !numbered_rightly {
+                expected_rows = pass.rows;
+                continue;
+            }
+        }
+        if prior.chooses_cuts() && sample.level(pass.rows) < first_level {
             // So many rows were skipped that the sample is too thin.
             expected_rows = 0;
             continue;
         }
-        let findings = pass.finish(options)?;
+        let mut findings = pass.finish(options)?;
         release_freed_memory();
-        return Ok(Findings { plan, ..findings });
+        let portion = shares.map(|shares| shares.take_chunks(&mut findings.chunk_rows, ranks));
+        return Ok(Findings { plan, portion, ..findings });
     }
 }
 
@@ -138,6 +161,7 @@ struct Pass<'a> {
     screen: Screen<'a>,
     spill: Spill,
     limit: SharedLimit,
+    /// The number of the next row, and in the end the rows of all ranks.
     rows: u64,
     first_level: u8,
     features: FeatureSurveys,
@@ -175,7 +199,7 @@ impl<'a> Pass<'a> {
             first_level,
             features: FeatureSurveys::new(plan, prior, spare / 6, job)?,
             labels: LabelSurvey::new(label_kind, earlier),
-            groups: GroupSurvey::default(),
+            groups: GroupSurvey::new(job.ranks()),
             has_weight: false,
             label_memory: job.budget().reserve(0, PURPOSE)?,
             working_memory: job.budget().reserve(working, PURPOSE)?,
@@ -225,6 +249,14 @@ impl<'a> Pass<'a> {
         if self.rows == 0 && plan.label.is_some() {
             return Err(Error::input("the input has no usable rows"));
         }
+        if job.ranks().are_many() {
+            self.has_weight = job.ranks().any(self.has_weight)?;
+            if let Some(label) = plan.label {
+                self.labels.join(&plan.wanted[label].name, job.ranks())?;
+                self.label_memory.resize(self.labels.heap_bytes(), "the labels")?;
+            }
+            self.features.regroup(&self.limit, spill)?;
+        }
         let (chunk_rows, unrankable) = match plan.group {
             Some(group) => self.groups.finish(&plan.wanted[group].name, &self.limit, spill)?,
             None => (even_chunks(self.rows), None),
@@ -244,6 +276,7 @@ impl<'a> Pass<'a> {
             plan: Plan::default(),
             rows: self.rows,
             chunk_rows,
+            portion: None,
             columns,
             features,
             encodings,

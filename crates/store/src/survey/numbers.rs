@@ -1,8 +1,9 @@
 //! What the survey learns of a numeric column: its range, its distinct values and a row sample.
 
 use outgrow_runtime::{Result, hash};
+use serde::{Deserialize, Serialize};
 
-use super::distinct::Distinct;
+use super::distinct::{Distinct, Kept};
 use super::float::{Float, extremes, sort_float_bits};
 use super::tape::{Spill, Tape};
 use crate::cuts::Tally;
@@ -60,6 +61,16 @@ pub(crate) struct NumberSurvey {
     distinct: Distinct,
     sample: Tape,
     /// The sampled zeros of each level. They are only counted, which keeps sparse columns small.
+    zeros: Vec<u32>,
+}
+
+/// A [`NumberSurvey`] on its way to another rank.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SentNumbers {
+    missing: u64,
+    range: [f64; 2],
+    distinct: Kept,
+    sample: Vec<u8>,
     zeros: Vec<u32>,
 }
 
@@ -137,6 +148,22 @@ impl NumberSurvey {
             *zeros += all - others;
         }
         self.sample.push(&entries[..used], spill)
+    }
+
+    pub fn send_off(self, spill: &Spill) -> Result<SentNumbers> {
+        let Self { missing, range, distinct, sample, zeros } = self;
+        let (distinct, sample) = (distinct.kept(), sample.to_vec(spill)?);
+        Ok(SentNumbers { missing, range, distinct, sample, zeros })
+    }
+
+    /// As if it had seen the rows of another rank too.
+    pub fn absorb(&mut self, other: &SentNumbers, spill: &Spill) -> Result<()> {
+        self.missing += other.missing;
+        self.range = [self.range[0].min(other.range[0]), self.range[1].max(other.range[1])];
+        self.distinct.absorb(&other.distinct);
+        self.zeros.resize(self.zeros.len().max(other.zeros.len()), 0);
+        self.zeros.iter_mut().zip(&other.zeros).for_each(|(zeros, more)| *zeros += more);
+        self.sample.push(&other.sample, spill)
     }
 
     pub fn summary(&self) -> Summary {

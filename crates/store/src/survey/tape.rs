@@ -98,6 +98,11 @@ impl Tape {
         Ok(())
     }
 
+    /// All that was written.
+    pub fn to_vec(&self, spill: &Spill) -> Result<Vec<u8>> {
+        self.reader(spill).take(self.spilled as usize + self.tail.len()).map(<[u8]>::to_vec)
+    }
+
     pub fn reader<'a>(&'a self, spill: &'a Spill) -> TapeReader<'a> {
         let (next, spilled, tail) = (self.first, self.spilled, &self.tail[..]);
         TapeReader { spill, page: self.page, next, spilled, tail, bytes: Vec::new(), used: 0 }

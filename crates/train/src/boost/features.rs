@@ -52,6 +52,7 @@ pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
         task,
         params,
         means: &summary.means,
+        label_size: summary.label_size,
         row_weight: summary.row_weight,
     };
     let table_memory = statistics.add(&columns, &mut features, &mut layout, job)?;
@@ -92,7 +93,7 @@ fn open(features: &[Feature], mut layout: Layout, job: &Job) -> Result<Dataset> 
     let _threads = reserve_threads(&layout, job)?;
     bundle::attach(features, &mut layout, job)?;
     let data = Dataset::open(layout, job);
-    if data.layout.rows as f64 > COMPACTED_SHARE * data.layout.columns.rows() as f64 {
+    if data.layout.rows as f64 > COMPACTED_SHARE * data.layout.columns.whole().rows as f64 {
         return Ok(data);
     }
 

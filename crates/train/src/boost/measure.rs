@@ -38,7 +38,7 @@ impl Measure<'_> {
 
     /// The metrics on a fixed, evenly spread part of the rows, at a cost that does not grow.
     pub fn estimate(&self, rows: &ScoredRows) -> Result<Vec<MetricValue>> {
-        let chunk_stride = rows.data.chunks().len().div_ceil(ESTIMATE_CHUNKS);
+        let chunk_stride = rows.data.layout.columns.whole().chunks.div_ceil(ESTIMATE_CHUNKS);
         let wanted = (ESTIMATE_SCORES / rows.outputs.max(2)).max(512);
         self.some(
             rows,
@@ -61,34 +61,30 @@ impl Measure<'_> {
             scores: vec![],
             predictions: vec![],
         };
-        let mut lanes = spread_new(
-            lane,
-            0..rows.data.chunks().len().div_ceil(chunk_stride),
-            self.job,
-            |lane, index| {
-                let chunk = index * chunk_stride;
-                let targets = rows.data.targets(chunk)?;
-                targets.labels(&mut lane.labels, |label| label);
-                targets.weights(&mut lane.weights);
-                if targets.groups().is_some() && self.task.objective() == Objective::Rank {
-                    let mut groups = targets.group_ranges().step_by(stride);
-                    return groups
-                        .try_for_each(|group| self.add(rows, chunk, &targets, group, 1, lane));
-                }
-                let (count, length) = (lane.labels.len(), (PIECE_SCORES / rows.outputs).max(1));
-                let length =
-                    if targets.groups().is_some() && rows.outputs == 1 { count } else { length };
-                let pieces = (0..count)
-                    .step_by(length)
-                    .map(|start| start.next_multiple_of(stride)..count.min(start + length));
-                pieces
-                    .filter(|piece| !piece.is_empty())
-                    .try_for_each(|piece| self.add(rows, chunk, &targets, piece, stride, lane))
-            },
-        )?;
-        let (first, others) = lanes.split_first_mut().expect("there is always a lane");
-        others.iter().for_each(|lane| first.tally.merge(&lane.tally));
-        Ok(first.tally.values())
+        let chunks = rows.data.layout.columns.every(chunk_stride);
+        let mut lanes = spread_new(lane, 0..chunks.len(), self.job, |lane, index| {
+            let chunk = chunks[index];
+            let targets = rows.data.targets(chunk)?;
+            targets.labels(&mut lane.labels, |label| label);
+            targets.weights(&mut lane.weights);
+            if targets.groups().is_some() && self.task.objective() == Objective::Rank {
+                let mut groups = targets.group_ranges().step_by(stride);
+                return groups
+                    .try_for_each(|group| self.add(rows, chunk, &targets, group, 1, lane));
+            }
+            let (count, length) = (lane.labels.len(), (PIECE_SCORES / rows.outputs).max(1));
+            let length =
+                if targets.groups().is_some() && rows.outputs == 1 { count } else { length };
+            let pieces = (0..count)
+                .step_by(length)
+                .map(|start| start.next_multiple_of(stride)..count.min(start + length));
+            pieces
+                .filter(|piece| !piece.is_empty())
+                .try_for_each(|piece| self.add(rows, chunk, &targets, piece, stride, lane))
+        })?;
+        let mut tally = lanes.pop().expect("there is always a lane").tally;
+        lanes.into_iter().for_each(|lane| tally.merge(&lane.tally));
+        Ok(tally.over(self.job.ranks())?.values())
     }
 
     fn add(

@@ -58,7 +58,7 @@ pub struct Training<'a> {
     pub features: Option<&'a [usize]>,
     /// A member to add the rounds to.
     pub start: Option<&'a Member>,
-    /// Where to keep the progress.
+    /// Where to keep the progress. Of several ranks, only the first does.
     pub checkpoint: Option<Checkpointing>,
 }
 
@@ -111,13 +111,15 @@ impl<'a> Training<'a> {
         let dense = searched.dense.iter().map(|feature| layout.column(*feature, 0));
         let mut extent = Extent::new(
             &params,
-            layout.columns.rows(),
+            layout.columns.whole().rows,
             dense.collect::<BTreeSet<_>>().len(),
             layout.columns.width(),
             job.threads(),
         );
+        extent.chunks = extent.chunks.div_ceil(job.ranks().count());
         extent.has_sparse = searched.dense.len() < features.len();
-        let tallies = job.threads() as u64 * task.metrics().tally_bytes();
+        let messages = if job.ranks().are_many() { 3 } else { 0 };
+        let tallies = (job.threads() + messages) as u64 * task.metrics().tally_bytes();
         let (side, smallest) = (
             memory::side_bytes(&params, &extent, outputs) + tallies,
             Plan::new(&extent, 0).bytes(&extent),
@@ -161,14 +163,17 @@ impl<'a> Training<'a> {
         let first_squares =
             sums.iter().map(|[_, squares, _]| squares / train.data.layout.rows as f64).collect();
 
-        let identity =
-            |options| self.identity(&params).map(|identity| Checkpoint::new(options, identity));
-        let mut checkpoint = self.checkpoint.as_ref().map(identity).transpose()?;
+        let saves = job.ranks().any(self.checkpoint.is_some())?;
+        let identity = saves.then(|| self.identity(&params, job)).transpose()?;
+        let checkpoint = self.checkpoint.as_ref().zip(identity);
+        let mut checkpoint =
+            checkpoint.map(|(options, identity)| Checkpoint::new(options, identity));
         let resumed = checkpoint
             .as_mut()
             .map(|checkpoint| checkpoint.load(features.len(), outputs))
             .transpose()?
             .flatten();
+        let resumed = job.ranks().broadcast(0, resumed)?;
         if let Some(progress) = &resumed {
             job.note(&format!("resuming after round {}", progress.train.len()));
         }
@@ -220,7 +225,7 @@ impl<'a> Training<'a> {
         settings
     }
 
-    fn identity(&self, params: &Params) -> Result<Identity> {
+    fn identity(&self, params: &Params, job: &Job) -> Result<Identity> {
         let mut identity: Identity = self
             .settings(params)
             .into_iter()
@@ -230,13 +235,10 @@ impl<'a> Training<'a> {
             [("the training data", Some(self.rows)), ("the validation data", self.valid)]
         {
             let Some(Rows { store, view }) = rows else { continue };
-            let mut sum = store.content_hash;
-            for chunk in 0..view.counts().map_or(0, |counts| counts.chunks().len()) {
-                sum = hash::keyed(
-                    sum,
-                    crc32fast::hash(&view.read(chunk)?.unwrap_or_default()).into(),
-                );
-            }
+            let chunks = 0..view.counts().map_or(0, |counts| counts.chunks().len());
+            let checksum = |chunk| Ok(crc32fast::hash(&view.read(chunk)?.unwrap_or_default()));
+            let checksums = job.ranks().concat(chunks.map(checksum).collect::<Result<_>>()?)?;
+            let sum = checksums.into_iter().map(u64::from).fold(store.content_hash, hash::keyed);
             identity.insert(name.to_owned(), format!("{sum:x}"));
         }
         let features = self.features.map(|features| hash::bytes(bytemuck::cast_slice(features)));

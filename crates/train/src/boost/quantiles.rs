@@ -79,8 +79,9 @@ impl Residuals<'_> {
                 sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
                 sums
             };
-            let weights =
+            let mut weights =
                 lanes.into_iter().map(|lane| lane.weights).reduce(sum).unwrap_or_default();
+            self.job.ranks().sum(&mut weights)?;
             for ((prefix, rank), weights) in
                 prefixes.iter_mut().zip(&mut ranks).zip(weights.chunks(1 << bits))
             {

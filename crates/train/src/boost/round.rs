@@ -115,6 +115,7 @@ impl Learner<'_> {
         let scale = |output: usize| {
             let mut spread = Spread::default();
             self.lanes.iter().for_each(|lane| spread.merge(&lane.spreads[output]));
+            spread.join_ranks(self.job.ranks())?;
             spread.scale(rows.data.layout.rows, key("scale", output)).ok_or_else(|| {
                 Error::input(format!(
                     "in round {}, the gradients of the {} objective are too large or not numbers; scale down the labels, weights or offsets",

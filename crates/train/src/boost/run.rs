@@ -99,7 +99,9 @@ impl<'a> Run<'a> {
                 .as_mut()
                 .map_or(Ok(()), |checkpoint| checkpoint.save_if_due(&self.progress))?;
             self.mention_the_disk(started.elapsed());
-            if params.time_limit.is_some_and(|limit| started.elapsed().as_secs_f64() >= limit) {
+            if let Some(limit) = params.time_limit
+                && job.ranks().any(started.elapsed().as_secs_f64() >= limit)?
+            {
                 job.note(&format!(
                     "--time-limit was reached after {} rounds",
                     self.progress.train.len()

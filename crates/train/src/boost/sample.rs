@@ -11,7 +11,7 @@ use crate::dataset::{Dataset, Layout};
 use crate::kernel::vectorised;
 use crate::lanes::spread_new;
 use crate::loss::{Derivatives, LossLane};
-use crate::rows::{Applier, ApplyLane, Compactor, Picks, ScoredRows, Slots};
+use crate::rows::{Applier, ApplyLane, Compactor, Picks, ScoredRows, Slots, Wave};
 
 const WAVE_BYTES: u64 = 512 * MIB;
 /// The lowest chance, as a part of the share that is drawn.
@@ -42,8 +42,9 @@ impl Sampler<'_> {
     /// Adds `trees` to the scores, and draws. The last columns of the result are the scores.
     pub fn draw(&self, trees: &[BinTree]) -> Result<Option<Layout>> {
         let (rows, job) = (self.rows, self.job);
-        let (columns, chunks) = (&rows.data.layout.columns, rows.data.chunks().len());
-        let wave_chunks = chunks.div_ceil(columns.bytes().div_ceil(WAVE_BYTES) as usize);
+        let columns = &rows.data.layout.columns;
+        let waves = job.ranks().total(columns.bytes())?.div_ceil(WAVE_BYTES);
+        let wave_chunks = columns.whole().chunks.div_ceil(waves as usize);
         let sizes = Slots::<u16>::new(
             wave_chunks,
             columns.largest_chunk(),
@@ -53,8 +54,8 @@ impl Sampler<'_> {
         let mut compactor = Compactor::new(&rows.data, Some(rows));
         let (earlier, latest) = trees.split_at(trees.len().saturating_sub(Applier::MOST_TREES));
         let applier = Applier::new(rows, latest);
-        for first in (0..chunks).step_by(wave_chunks) {
-            let wave = first..chunks.min(first + wave_chunks);
+        for step in Wave::steps(columns, wave_chunks, job.ranks())? {
+            let (wave, first) = (step.chunks.clone(), step.chunks.start);
             rows.apply(earlier, wave.clone(), job)?;
             let lanes = spread_new(Lane::default, wave.clone(), job, |lane, chunk| {
                 applier.add_to(chunk, &mut lane.apply, job)?;
@@ -65,15 +66,15 @@ impl Sampler<'_> {
                 .map(|size| lanes.iter().filter_map(|lane| lane.counts.get(size)).sum())
                 .collect();
             drop(lanes);
-            let chances = chances(&counts, self.share);
-            compactor.add(wave, job, |chunk, picks| {
+            let chances = chances(&step.sum(counts, job.ranks())?, self.share);
+            compactor.add(&step, job, |chunk, picks| {
                 let all = 0..rows.data.chunks()[chunk].rows;
                 sizes.read(chunk - first, all, &mut Vec::new(), |sizes| {
                     self.pick(chunk, sizes, &chances, picks)
                 })?
             })?;
         }
-        Ok(compactor.finish())
+        compactor.finish(job)
     }
 
     fn measure(&self, chunk: usize, lane: &mut Lane) -> Result<()> {

@@ -45,7 +45,7 @@ impl Bulk {
         let widths = read.iter().map(|column| columns.encoding(*column).width());
         let sparse = read.iter().filter(|column| columns.is_sparse(**column)).count() as f64;
         let entries = columns.entries() as f64 * sparse / columns.width() as f64;
-        let stored = columns.rows() as f64;
+        let stored = columns.whole().rows as f64;
         Self {
             stored,
             chosen: layout.rows as f64,
@@ -99,11 +99,13 @@ pub(super) fn require_room(
 ) -> Result<()> {
     let train = Bulk::of(features, layout);
     let valid = training.valid.map_or_else(Bulk::default, |rows| Bulk {
-        stored: rows.store.columns.rows() as f64,
+        stored: rows.store.columns.whole().rows as f64,
         chosen: rows.view.rows() as f64,
         ..train
     });
-    match most_bytes(training.params, training.task.outputs(), train, valid, job) as u64 {
+    let ranks = job.ranks().count() as f64;
+    let own = |all: Bulk| Bulk { stored: all.stored / ranks, chosen: all.chosen / ranks, ..all };
+    match most_bytes(training.params, training.task.outputs(), own(train), own(valid), job) as u64 {
         0 => Ok(()),
         bytes => require_disk_space(job.scratch_path(), bytes, "training on this table"),
     }

@@ -19,6 +19,8 @@ pub(super) struct Summary {
     weights: Vec<f64>,
     /// The label's mean, or each class's share under softmax.
     pub means: Vec<f64>,
+    /// The mean magnitude of the label.
+    pub label_size: f64,
     /// The mean weight of a row.
     pub row_weight: f64,
 }
@@ -27,7 +29,7 @@ impl Summary {
     /// Also refuses a label outside the objective's domain, which a saved store may have.
     pub fn of(data: &Dataset, task: &Task, job: &Job) -> Result<Self> {
         let classes = task.classes().len();
-        let totals = Mutex::new(vec![ExactSum::default(); classes.max(1) + 1]);
+        let totals = Mutex::new(vec![ExactSum::default(); classes.max(1) + 2]);
         let first_problem = Mutex::new(None::<(u64, String)>);
         let limited = label_problem(task.objective(), -1.0).is_some();
         spread_new(
@@ -39,14 +41,15 @@ impl Summary {
                 targets.labels(labels, |label| label);
                 targets.weights(weights);
                 let mut sums = vec![0.0; classes.max(1)];
-                let mut label_sum = 0.0;
+                let (mut label_sum, mut size_sum) = (0.0, 0.0);
                 for (label, weight) in labels.iter().zip(&*weights) {
                     sums[if classes > 0 { *label as usize } else { 0 }] += f64::from(*weight);
                     label_sum += label * f64::from(*weight);
+                    size_sum += label.abs() * f64::from(*weight);
                 }
                 lock(&totals)
                     .iter_mut()
-                    .zip(sums.into_iter().chain([label_sum]))
+                    .zip(sums.into_iter().chain([label_sum, size_sum]))
                     .for_each(|(total, sum)| total.add(sum));
                 let rows =
                     (data.chunks()[chunk].first_row..).zip(labels.iter()).take_while(|_| limited);
@@ -67,7 +70,8 @@ impl Summary {
                 task.schema().label.name
             )));
         }
-        let mut weights: Vec<f64> = lock(&totals).iter().map(ExactSum::value).collect();
+        let mut weights = ExactSum::values_over(std::mem::take(&mut lock(&totals)), job.ranks())?;
+        let size_sum = weights.pop().unwrap_or_default();
         let (label_sum, total): (f64, f64) =
             (weights.pop().unwrap_or_default(), weights.iter().sum());
         if total <= 0.0 {
@@ -79,7 +83,8 @@ impl Summary {
             Link::Softmax => weights.iter().map(|weight| weight / total).collect(),
             _ => vec![label_sum / total],
         };
-        Ok(Self { weights, means, row_weight: total / data.layout.rows as f64 })
+        let (label_size, row_weight) = (size_sum / total, total / data.layout.rows as f64);
+        Ok(Self { weights, means, label_size, row_weight })
     }
 
     /// The factor on each class's rows, or none.
@@ -195,5 +200,6 @@ pub(super) fn gradient_sums(
             Ok(())
         })
     })?;
-    Ok(lock(&totals).iter().map(|sums| sums.each_ref().map(ExactSum::value)).collect())
+    let own = std::mem::take(&mut *lock(&totals)).into_flattened();
+    Ok(ExactSum::values_over(own, job.ranks())?.as_chunks().0.to_vec())
 }

@@ -7,6 +7,8 @@
 
 use std::ops::{Add, AddAssign, Sub};
 
+use outgrow_runtime::{Ranks, Result};
+
 use crate::kernel::vectorised;
 
 const COUNT_BITS: u32 = 16;
@@ -164,6 +166,13 @@ impl Spread {
             .zip(others)
             .for_each(|(own, other)| *own += other);
         self.largest = [0, 1].map(|index| self.largest[index].max(other.largest[index]));
+    }
+
+    /// Adds what the other ranks have counted.
+    pub fn join_ranks(&mut self, ranks: &Ranks) -> Result<()> {
+        let all = ranks.each(self.largest.map(u64::from))?;
+        self.largest = [0, 1].map(|at| all.iter().fold(0, |most, one| most.max(one[at] as u32)));
+        ranks.sum(self.exponents.as_flattened_mut())
     }
 
     /// The scale for `rows` rows, or `None` if a value has overflowed.

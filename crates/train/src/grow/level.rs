@@ -6,6 +6,7 @@ use outgrow_runtime::{Job, Result, hash};
 use outgrow_store::Binning;
 
 use super::draft::{Draft, Family};
+use super::exchange::sum_over_ranks;
 use super::fixed_point::Sums;
 use super::histogram::{Accumulator, Block, ChunkRows, Counters, GROUP, Histogram, Overflow};
 use super::parents::Parents;
@@ -82,7 +83,7 @@ impl Level<'_> {
             )?;
         }
         spread(teams, 0..self.blocks.len(), self.job, |lanes, block| {
-            for (pass, builds) in self.builds(block).chunks(plan.nodes).enumerate() {
+            for (pass, builds) in self.builds(block)?.chunks(plan.nodes).enumerate() {
                 // Shallow levels have few nodes, so threads get their own copies and never queue.
                 let copies = (plan.nodes / builds.len()).min(lanes.len());
                 let overflows: Vec<_> =
@@ -112,20 +113,24 @@ impl Level<'_> {
     }
 
     /// The smaller child where the parent's histogram was kept, and otherwise each open child.
-    fn builds(&self, block: usize) -> Vec<Build> {
+    fn builds(&self, block: usize) -> Result<Vec<Build>> {
         if self.families.is_empty() {
-            return vec![Build { node: 0, subtracts: None }];
+            return Ok(vec![Build { node: 0, subtracts: None }]);
         }
         let mut builds = Vec::new();
-        for &Family { parent, smaller, larger } in self.families {
-            if self.parents.has(block, parent) && self.draft.is_open(larger) {
+        // Ranks build the same nodes, so a parent counts only if none of them lacks it.
+        let lacks = |family: &Family| u64::from(!self.parents.has(block, family.parent));
+        let mut lacking: Vec<u64> = self.families.iter().map(lacks).collect();
+        self.job.ranks().sum(&mut lacking)?;
+        for (&Family { parent, smaller, larger }, lacking) in self.families.iter().zip(lacking) {
+            if lacking == 0 && self.draft.is_open(larger) {
                 builds.push(Build { node: smaller, subtracts: Some((parent, larger)) });
             } else {
                 let open = [smaller, larger].into_iter().filter(|node| self.draft.is_open(*node));
                 builds.extend(open.map(|node| Build { node, subtracts: None }));
             }
         }
-        builds
+        Ok(builds)
     }
 
     /// Brings a chunk's rows to this level, and then shows their order to `then`.
@@ -246,7 +251,7 @@ impl Level<'_> {
                 .for_each(|(all, own)| all.push(own));
         }
         let counters: Vec<_> = counters.into_iter().map(Mutex::new).collect();
-        spread(&mut threads, 0..builds.len(), self.job, |(), place| {
+        let merge = |place: usize| {
             let mut parts = overflows
                 .iter()
                 .skip(place)
@@ -260,6 +265,18 @@ impl Level<'_> {
             lock(&counters[place])
                 .iter_mut()
                 .for_each(|counters| counters.drain(block, &mut histogram));
+            histogram
+        };
+        if self.job.ranks().are_many() {
+            spread(&mut threads, 0..builds.len(), self.job, |(), place| {
+                let own = merge(place);
+                *lock(&overflows[place]) = Some(own);
+                Ok(())
+            })?;
+            sum_over_ranks(&overflows[..builds.len()], self.job.ranks())?;
+        }
+        spread(&mut threads, 0..builds.len(), self.job, |(), place| {
+            let histogram = merge(place);
             let Build { node, subtracts } = builds[place];
             if let Some((parent, sibling)) = subtracts {
                 let rest = self.parents.take_less(block_index, parent, &histogram)?;

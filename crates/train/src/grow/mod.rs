@@ -2,6 +2,7 @@
 
 mod by_row;
 mod draft;
+mod exchange;
 mod fixed_point;
 mod histogram;
 mod level;
@@ -219,7 +220,7 @@ pub(crate) struct Grower {
 impl Grower {
     /// Takes about `allowance` bytes, or more if the smallest plan needs them.
     pub fn new(extent: &Extent, searched: Searched, allowance: u64, job: &Job) -> Result<Self> {
-        let plan = Plan::new(extent, allowance / 3 * 2);
+        let plan = Plan::new(extent, allowance / 3 * 2).agreed(extent, job.ranks())?;
         let cells = extent.sparse_cells(allowance.saturating_sub(plan.bytes(extent)) / 2);
         let wider = extent.sparse_bytes(cells) - extent.sparse_bytes(SparseLane::LEAST_CELLS);
         let building = plan.bytes(extent) + wider;

@@ -1,6 +1,6 @@
 //! Divides the histogram work so that it fits the budget. No plan changes the model.
 
-use outgrow_runtime::{KIB, MIB};
+use outgrow_runtime::{KIB, MIB, Ranks, Result};
 use outgrow_store::columns::CHUNK_ROWS;
 
 use super::fixed_point::Sums;
@@ -110,6 +110,15 @@ impl Plan {
             };
         }
         plan
+    }
+
+    /// A plan that fits every rank. They work on one block at a time, so that their sums pair up.
+    pub fn agreed(self, extent: &Extent, ranks: &Ranks) -> Result<Self> {
+        if !ranks.are_many() {
+            return Ok(self);
+        }
+        let (width, nodes) = (ranks.least(self.width)?, ranks.least(self.nodes)?);
+        Ok(Self { width, nodes, teams: 1, lanes: extent.threads })
     }
 
     fn shaped(extent: &Extent, width: usize, nodes: usize) -> Self {

@@ -71,13 +71,14 @@ fn measure(
 ) -> Result<Vec<Moments>> {
     let (rows, nodes) = (inputs.rows, &grown.tree.nodes);
     let (stripes, chunks) = (rows.stripes(std::slice::from_ref(&grown.tree)), rows.data.chunks());
-    let stride = chunks.len().div_ceil(CHUNKS);
+    let columns = &rows.data.layout.columns;
+    let measured = columns.every(columns.whole().chunks.div_ceil(CHUNKS));
     let lanes = spread_new(
         <(ApplyLane, Vec<_>)>::default,
-        0..chunks.len().div_ceil(stride),
+        0..measured.len(),
         job,
         |(lane, found), index| {
-            let (chunk, buffer) = (index * stride, &mut Vec::new());
+            let (chunk, buffer) = (measured[index], &mut Vec::new());
             state.with_leaves(rows, grown, &stripes, chunk, lane, |order, _| {
                 state.gradients.read(
                     rows.slot(chunk, inputs.output),
@@ -94,10 +95,11 @@ fn measure(
             })
         },
     )?;
-    // Floats are added in one order, whichever thread found them.
+    // Floats are added in one order, whichever thread or rank found them.
     let mut found: Vec<(usize, usize, Moments)> =
         lanes.into_iter().flat_map(|(_, found)| found).collect();
     found.sort_by_key(|(chunk, ..)| *chunk);
+    let found = job.ranks().concat(found)?;
     let add = |a: Moments, b: Moments| std::array::from_fn(|index| a[index] + b[index]);
     let mut moments = vec![[0.0; 4]; nodes.len()];
     found.into_iter().for_each(|(_, node, more)| moments[node] = add(moments[node], more));

@@ -1,5 +1,6 @@
 //! Copies chosen rows into a smaller scratch store, for small views and for samples.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -7,9 +8,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use bytemuck::Pod;
 use outgrow_runtime::{Job, MIB, Reservation, Result};
 use outgrow_store::columns::{
-    CHUNK_ROWS, ColumnFile, ColumnId, ColumnWriter, Columns, Encoding, SparseBuffer, SparseWriter,
+    ColumnFile, ColumnId, ColumnWriter, Columns, Encoding, SparseBuffer, SparseWriter,
 };
 
+use super::wave::{Packing, Wave};
 use super::{STRIPE_WIDTH, ScoredRows, Stripes};
 use crate::dataset::{Dataset, Layout, Roles};
 use crate::kernel::prefetch;
@@ -25,12 +27,13 @@ pub(crate) struct Picks {
     pub weights: Vec<f32>,
 }
 
-/// Builds the copy, from one range of chunks after another.
+/// Builds the copy, from one wave after another.
 pub(crate) struct Compactor<'a> {
     source: &'a Dataset,
     /// The source columns in rising order. The copy has them in this order, and then weights.
     columns: Vec<ColumnId>,
-    files: Vec<Arc<ColumnFile>>,
+    /// By the number of their wave.
+    files: BTreeMap<usize, Arc<ColumnFile>>,
     /// The rows whose scores are copied too, after the weights.
     scored: Option<&'a ScoredRows>,
 }
@@ -42,31 +45,36 @@ impl<'a> Compactor<'a> {
         let mut columns: Vec<ColumnId> = features.iter().flatten().copied().chain(roles).collect();
         columns.sort_unstable();
         columns.dedup();
-        Self { source, columns, files: Vec::new(), scored }
+        Self { source, columns, files: BTreeMap::new(), scored }
     }
 
     /// The rows of the view, without the others.
     pub fn view_only(source: &'a Dataset, job: &Job) -> Result<Option<Layout>> {
         let mut compactor = Self::new(source, None);
-        compactor.add(0..source.chunks().len(), job, |chunk, picks| {
-            let targets = source.targets(chunk)?;
-            targets.weights(&mut picks.weights);
-            let counts = targets.counts();
-            let rows = 0..source.chunks()[chunk].rows as u16;
-            picks.rows.extend(
-                rows.filter(|row| counts.is_none_or(|counts| counts[usize::from(*row)] > 0)),
-            );
-            picks.weights = picks.rows.iter().map(|row| picks.weights[usize::from(*row)]).collect();
-            Ok(())
-        })?;
-        Ok(compactor.finish())
+        compactor.add(
+            &Wave { number: 0, chunks: 0..source.chunks().len() },
+            job,
+            |chunk, picks| {
+                let targets = source.targets(chunk)?;
+                targets.weights(&mut picks.weights);
+                let counts = targets.counts();
+                let rows = 0..source.chunks()[chunk].rows as u16;
+                picks.rows.extend(
+                    rows.filter(|row| counts.is_none_or(|counts| counts[usize::from(*row)] > 0)),
+                );
+                picks.weights =
+                    picks.rows.iter().map(|row| picks.weights[usize::from(*row)]).collect();
+                Ok(())
+            },
+        )?;
+        compactor.finish(job)
     }
 
-    /// Copies what `pick` chooses from `chunks`. It is asked more than once for each chunk.
+    /// Copies what `pick` chooses from `wave`. It is asked more than once for each chunk.
     /// The picks of one chunk stay in one chunk, so groups stay whole.
     pub fn add(
         &mut self,
-        chunks: Range<usize>,
+        wave: &Wave,
         job: &Job,
         pick: impl Fn(usize, &mut Picks) -> Result<()> + Sync,
     ) -> Result<()> {
@@ -75,40 +83,32 @@ impl<'a> Compactor<'a> {
             picks.weights.clear();
             pick(chunk, picks)
         };
+        let chunks = wave.chunks.clone();
         let counts: Vec<AtomicU32> = chunks.clone().map(|_| AtomicU32::new(0)).collect();
         spread_new(Picks::default, chunks.clone(), job, |picks, chunk| {
             pick(chunk, picks)?;
             counts[chunk - chunks.start].store(picks.rows.len() as u32, Ordering::Relaxed);
             Ok(())
         })?;
-        let (mut chunk_rows, mut first_rows, mut rows) = (vec![0u32], Vec::new(), 0);
-        for count in counts.into_iter().map(AtomicU32::into_inner) {
-            if (chunk_rows[chunk_rows.len() - 1] + count) as usize > CHUNK_ROWS {
-                chunk_rows.push(0);
-            }
-            let last = chunk_rows.len() - 1;
-            first_rows.push(rows);
-            chunk_rows[last] += count;
-            rows += u64::from(count);
-        }
-        if rows == 0 {
-            return Ok(());
-        }
+        let counts = counts.into_iter().map(AtomicU32::into_inner).collect();
+        let packing = Packing::new(wave, counts, job.ranks())?;
         let outputs = self.scored.map_or(0, |scored| scored.outputs);
         let source = &self.source.layout.columns;
-        let encodings = self
-            .columns
-            .iter()
-            .map(|column| source.encoding(*column))
-            .chain(vec![Encoding::F32; 1 + outputs]);
-        let mut writer = ColumnWriter::scratch(chunk_rows.clone(), encodings.collect(), job)?;
+        let start = |chunk_rows: &[u32]| {
+            let has_rows = chunk_rows.iter().any(|rows| *rows > 0);
+            has_rows.then(|| ColumnWriter::scratch(chunk_rows.into(), self.encodings(), job))
+        };
+        let own = start(&packing.chunk_rows).transpose()?;
+        let handed = start(&[packing.handed_rows]).transpose()?;
         let stripes = Stripes::new(&self.source.reader, self.columns.iter().copied(), STRIPE_WIDTH);
         spread_new(Picks::default, chunks.clone(), job, |picks, chunk| {
             pick(chunk, picks)?;
-            if picks.rows.is_empty() {
+            let (is_handed, first_row) = packing.places[chunk - chunks.start];
+            let writer = if is_handed { &handed } else { &own };
+            let Some(writer) = writer.as_ref().filter(|_| !picks.rows.is_empty()) else {
                 return Ok(());
-            }
-            let (first_row, mut cursor) = (first_rows[chunk - chunks.start], stripes.cursor(chunk));
+            };
+            let mut cursor = stripes.cursor(chunk);
             for (copy, &column) in self.columns.iter().enumerate() {
                 if source.is_sparse(column) {
                     continue;
@@ -150,10 +150,20 @@ impl<'a> Compactor<'a> {
             }
             writer.write(self.columns.len(), first_row, &picks.weights)
         })?;
-        let width = self.columns.len() + 1 + outputs;
-        self.copy_entries(chunks, pick, (&chunk_rows, width), &mut writer, job)?;
-        self.files.push(Arc::new(writer.finish()));
+        let widths: Vec<usize> = self.encodings().into_iter().map(Encoding::width).collect();
+        let handed = handed.map(ColumnWriter::into_columns);
+        packing.hand_over(handed, own.as_ref(), &widths, job.ranks())?;
+        if let Some(mut writer) = own {
+            self.copy_entries(chunks, pick, (&packing.chunk_rows, widths.len()), &mut writer, job)?;
+            self.files.insert(wave.number, Arc::new(writer.finish()));
+        }
         Ok(())
+    }
+
+    fn encodings(&self) -> Vec<Encoding> {
+        let copied = self.columns.iter().map(|column| self.source.layout.columns.encoding(*column));
+        let outputs = self.scored.map_or(0, |scored| scored.outputs);
+        copied.chain(vec![Encoding::F32; 1 + outputs]).collect()
     }
 
     /// Copies the sparse columns to `writer`, which has those chunks and that many columns. The
@@ -202,15 +212,18 @@ impl<'a> Compactor<'a> {
     }
 
     /// The copy, unless it has no rows. Any scores are its last columns.
-    pub fn finish(self) -> Option<Layout> {
-        if self.files.is_empty() {
-            return None;
+    pub fn finish(self, job: &Job) -> Result<Option<Layout>> {
+        let mut files: Vec<_> = self.files.values().cloned().collect();
+        if !job.ranks().any(!files.is_empty())? {
+            return Ok(None);
+        } else if files.is_empty() {
+            files.push(ColumnWriter::scratch(Vec::new(), self.encodings(), job)?.finish().into());
         }
         let source = &self.source.layout;
         let moved = |column: ColumnId| self.columns.partition_point(|other| *other < column);
-        let columns = Columns::new(self.files.clone());
-        Some(Layout {
-            rows: columns.rows(),
+        let columns = Columns::new(files).among(job.ranks())?;
+        Ok(Some(Layout {
+            rows: columns.whole().rows,
             columns,
             features: source
                 .features
@@ -225,7 +238,7 @@ impl<'a> Compactor<'a> {
                 counts: None,
             },
             coded_targets: source.coded_targets.clone(),
-        })
+        }))
     }
 }
 

@@ -5,6 +5,7 @@ mod compact;
 mod order;
 mod spill;
 mod stripes;
+mod wave;
 
 use std::ops::Range;
 
@@ -17,6 +18,7 @@ pub(crate) use order::{Order, OrderShape, Router};
 pub use spill::Slots;
 pub(crate) use spill::sized;
 pub(crate) use stripes::{Cursor, Stripes};
+pub(crate) use wave::Wave;
 
 use crate::bin_tree::BinTree;
 use crate::dataset::Dataset;

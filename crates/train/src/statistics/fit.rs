@@ -8,6 +8,7 @@ use outgrow_store::columns::ColumnWriter;
 use outgrow_store::{Binning, Store, choose_cuts};
 
 use super::keys::{Index, Keys};
+use super::turns::Turns;
 use super::{Observed, PRIOR_ROWS, Target};
 use crate::dataset::Dataset;
 
@@ -19,15 +20,16 @@ const FOLDS: usize = 8;
 const MEAN_BINS: usize = 32;
 const COUNT_BINS: usize = 16;
 
-/// The work on one table. It runs on one thread, so its sums are always taken in the same order.
+/// The work on one table, on one thread. Its sums are integers, so ranks may divide the rows.
 pub(super) struct Fit<'a> {
     pub store: &'a Store,
     pub data: &'a Dataset,
     pub keys: &'a Keys,
     pub writer: &'a ColumnWriter,
-    /// The writer's column for each copy.
+    /// The writer's column for each copy, which is also its turn.
     pub copies: Range<usize>,
     pub key: u64,
+    pub turns: &'a Turns<'a>,
     pub job: &'a Job,
 }
 
@@ -48,6 +50,7 @@ impl Fit<'_> {
             }
             Ok(())
         })?;
+        self.turns.sum(self.copies.start, &mut counts)?;
         let mut others: Vec<(f32, f32)> =
             counts.iter().map(|count| (count.saturating_sub(1) as f32, *count as f32)).collect();
         others[self.keys.len()].0 = 0.0;
@@ -62,21 +65,28 @@ impl Fit<'_> {
 
     /// The target's shrunken mean for each key. A training row gets the mean of the rows outside
     /// its fold. Each copy deals the folds anew, so that trees cannot learn one deal's accidents.
+    /// `prior` is the target's mean over all rows, and `size` is its mean magnitude.
     pub fn mean(
         &self,
         statistic: &str,
         target: Target,
-        prior: f64,
+        [prior, size]: [f64; 2],
         row_weight: f64,
     ) -> Result<(Table, Binning)> {
         let (index, mut observed) = (Index::new(self.keys), Observed::default());
         let doubt = PRIOR_ROWS * row_weight;
-        let shrunk = |[sum, weight]: [f64; 2]| (prior + sum / (weight + doubt)) as f32;
-        let add = |a: [f64; 2], b: &[f64; 2]| [a[0] + b[0], a[1] + b[1]];
+        let all_weight = row_weight * self.data.layout.rows as f64;
+        let units = [all_weight * (size + prior.abs()), all_weight].map(units_for);
+        let real = |sums: [i64; 2]| [0, 1].map(|at| sums[at] as f64 / units[at]);
+        let shrunk = |sums: [i64; 2]| {
+            let [sum, weight] = real(sums);
+            (prior + sum / (weight + doubt)) as f32
+        };
+        let add = |a: [i64; 2], b: &[i64; 2]| [a[0].wrapping_add(b[0]), a[1].wrapping_add(b[1])];
         let mut fitted = None;
         for copy in 0..self.copies.len() {
             let key = hash::keyed(self.key, copy as u64);
-            let mut sums = vec![[0.0; 2]; (self.keys.len() + 1) * FOLDS];
+            let mut sums = vec![[0; 2]; (self.keys.len() + 1) * FOLDS];
             self.each_chunk(&index, |chunk, entries| {
                 self.deal(chunk, key, entries)?;
                 observed.read(self.data, chunk, target)?;
@@ -84,23 +94,24 @@ impl Fit<'_> {
                     entries.iter().zip(&observed.values).zip(&observed.weights)
                 {
                     let (sums, weight) = (&mut sums[*place as usize], f64::from(*weight));
-                    *sums = add(*sums, &[weight * (value - prior), weight]);
+                    let terms = [weight * (value - prior) * units[0], weight * units[1]];
+                    *sums = add(*sums, &terms.map(|term| term as i64));
                 }
                 Ok(())
             })?;
+            self.turns.sum(self.copies.start + copy, bytemuck::cast_slice_mut(&mut sums))?;
             let mut outside = Vec::with_capacity(sums.len());
-
             for (entry, sums) in sums.chunks(FOLDS).enumerate() {
                 for (fold, own) in sums.iter().enumerate() {
-                    let others = sums[..fold].iter().chain(&sums[fold + 1..]).fold([0.0; 2], add);
+                    let others = sums[..fold].iter().chain(&sums[fold + 1..]).fold([0; 2], add);
                     outside.push((
-                        shrunk(if entry < self.keys.len() { others } else { [0.0; 2] }),
-                        own[1] as f32,
+                        shrunk(if entry < self.keys.len() { others } else { [0; 2] }),
+                        real(*own)[1] as f32,
                     ));
                 }
             }
             let (_, binning) = fitted.get_or_insert_with(|| {
-                let values = sums.chunks(FOLDS).map(|sums| shrunk(sums.iter().fold([0.0; 2], add)));
+                let values = sums.chunks(FOLDS).map(|sums| shrunk(sums.iter().fold([0; 2], add)));
                 (self.table(statistic, values, prior as f32), cut(&outside, MEAN_BINS))
             });
             drop(sums);
@@ -160,6 +171,13 @@ impl Fit<'_> {
             default: finite(default),
         }
     }
+}
+
+/// The integer units per 1.0 in which terms whose magnitudes add up to `total` cannot overflow.
+fn units_for(total: f64) -> f64 {
+    let units = ((1u64 << 62) as f64 / total).clamp(1e-290, 1e290);
+    // A power of two leaves whole weights exact.
+    f64::from_bits(units.to_bits() >> 52 << 52)
 }
 
 /// Bins for values that each have a mass of rows.

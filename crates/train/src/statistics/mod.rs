@@ -4,8 +4,10 @@
 mod fit;
 mod keys;
 mod pairs;
+mod turns;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use outgrow_model::{Link, Table};
 use outgrow_runtime::{Error, Job, Reservation, Result, hash};
@@ -18,6 +20,7 @@ use crate::lanes::{spread, spread_new};
 use crate::{Params, Task};
 use fit::Fit;
 use keys::{Index, Keys};
+use turns::Turns;
 
 const PURPOSE: &str = "the statistics of categories (see --max-categories)";
 /// With more classes than this, a mean for each would outweigh the data.
@@ -69,6 +72,8 @@ pub(crate) struct Statistics<'a> {
     pub params: &'a Params,
     /// The label's mean, or each class's share under softmax.
     pub means: &'a [f64],
+    /// The mean magnitude of the label.
+    pub label_size: f64,
     /// The mean weight of a row.
     pub row_weight: f64,
 }
@@ -137,23 +142,44 @@ impl Statistics<'_> {
         let fit_bytes = (most_keys as u64 + 1) * Fit::ENTRY_BYTES;
         let workers = (job.budget().available() / fit_bytes).clamp(1, job.threads() as u64);
         let _fits = (lanes, job.budget().reserve(workers * fit_bytes, PURPOSE)?);
-        let writer =
-            ColumnWriter::scratch(layout.columns.chunk_rows(), vec![Encoding::U8; width], job)?;
+        let writer = ColumnWriter::beside(&layout.columns, vec![Encoding::U8; width], job)?;
         let mut fitted = vec![Vec::new(); workers as usize];
-        spread(&mut fitted, 0..tables.len(), job, |fitted, index| {
+        let (turns, next) = (&Turns::new(job.ranks()), AtomicUsize::new(0));
+        spread(&mut fitted, 0..tables.len(), job, |fitted, _| {
+            // A table is claimed only by work that has begun, so no turn is ever left untaken.
+            let index = next.fetch_add(1, Ordering::Relaxed);
             let (keys, target, copies) = tables[index].clone();
-            let fit =
-                Fit { store: self.store, data: self.data, keys, writer: &writer, copies, key, job };
-            let (open_to, (table, binning)) = match target {
-                None => (OpenTo::All, fit.count()?),
-                Some((Target::Label, mean)) => {
-                    (OpenTo::All, fit.mean("label mean", Target::Label, mean, self.row_weight)?)
-                }
-                Some((target @ Target::Class(class), mean)) => {
-                    let name = format!("share of {}", self.task.classes()[class]);
-                    (OpenTo::Output(class), fit.mean(&name, target, mean, self.row_weight)?)
-                }
+            let fit = Fit {
+                store: self.store,
+                data: self.data,
+                keys,
+                writer: &writer,
+                copies,
+                key,
+                turns,
+                job,
             };
+            let (open_to, (table, binning)) = turns.watch(|| {
+                Ok(match target {
+                    None => (OpenTo::All, fit.count()?),
+                    Some((Target::Label, mean)) => (
+                        OpenTo::All,
+                        fit.mean(
+                            "label mean",
+                            Target::Label,
+                            [mean, self.label_size],
+                            self.row_weight,
+                        )?,
+                    ),
+                    Some((target @ Target::Class(class), mean)) => {
+                        let name = format!("share of {}", self.task.classes()[class]);
+                        (
+                            OpenTo::Output(class),
+                            fit.mean(&name, target, [mean; 2], self.row_weight)?,
+                        )
+                    }
+                })
+            })?;
             fitted.push((index, Feature::of_table(table, binning, open_to)));
             Ok(())
         })?;
@@ -195,11 +221,7 @@ pub(crate) fn attach(
         }
         let bytes = job.threads() as u64 * (LANE_BYTES + most_keys * Index::ENTRY_BYTES);
         let _memory = job.budget().reserve(bytes, PURPOSE)?;
-        let writer = ColumnWriter::scratch(
-            layout.columns.chunk_rows(),
-            vec![Encoding::U8; tables.len()],
-            job,
-        )?;
+        let writer = ColumnWriter::beside(&layout.columns, vec![Encoding::U8; tables.len()], job)?;
         spread_new(
             || (),
             0..tables.len(),

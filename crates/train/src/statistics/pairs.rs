@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use outgrow_runtime::{Job, Result, hash};
 use outgrow_store::Store;
+use serde::{Deserialize, Serialize};
 
 use super::keys::{Keys, cells, key_code, pair};
 use super::{Observed, PRIOR_ROWS, Target};
@@ -11,9 +12,11 @@ use crate::lanes::spread_new;
 
 /// Pairs are judged on about this many rows, and a pair's table has only the keys found there.
 const SAMPLE_ROWS: u64 = 1 << 16;
+const MOST_SAMPLE_ROWS: usize = (SAMPLE_ROWS + SAMPLE_ROWS / 16) as usize;
 /// Only the pairs among this many columns are tried.
 const MOST_COLUMNS: usize = 16;
 
+#[derive(Serialize, Deserialize)]
 struct Sample {
     /// For each candidate column, each row's cell.
     cells: Vec<Vec<u32>>,
@@ -34,7 +37,7 @@ pub(super) fn choose(
     if most == 0 || columns.len() < 2 {
         return Ok(Vec::new());
     }
-    let rows = data.layout.rows.min(SAMPLE_ROWS + SAMPLE_ROWS / 16);
+    let rows = data.layout.rows.min(MOST_SAMPLE_ROWS as u64);
     let bytes = rows * (8 * columns.len().min(MOST_COLUMNS) as u64 + 8 + 96 * job.threads() as u64);
     let _memory = job.budget().reserve(bytes, "choosing pairs of categories")?;
     let mut columns = columns.to_vec();
@@ -80,17 +83,18 @@ impl Sample {
     ) -> Result<Self> {
         let mut sample = Self { cells: vec![Vec::new(); columns.len()], residuals: Vec::new() };
         // Of very many chunks, evenly spaced ones stand for the rest.
-        let stride = data.chunks().len().div_ceil(128);
+        let stride = data.layout.columns.whole().chunks.div_ceil(128);
         let (share, mut observed) =
             ((SAMPLE_ROWS * stride as u64) as f64 / data.layout.rows as f64, Observed::default());
-        for (chunk, extent) in data.chunks().iter().enumerate().step_by(stride) {
+        for chunk in data.layout.columns.every(stride) {
+            let extent = data.chunks()[chunk];
             job.check_cancelled()?;
             observed.read(data, chunk, target)?;
             let drawn = |row: &usize| {
                 observed.weights[*row] > 0.0
                     && hash::unit(hash::keyed(key, extent.first_row + *row as u64)) < share
             };
-            let room = (SAMPLE_ROWS + SAMPLE_ROWS / 16) as usize - sample.residuals.len();
+            let room = MOST_SAMPLE_ROWS - sample.residuals.len();
             let rows: Vec<usize> = (0..extent.rows).filter(drawn).take(room).collect();
             sample.residuals.extend(rows.iter().map(|row| observed.values[*row] as f32));
             for (drawn, column) in sample.cells.iter_mut().zip(columns) {
@@ -98,6 +102,13 @@ impl Sample {
                 drawn.extend(rows.iter().map(|row| cells[*row]));
             }
         }
+        let mut sample = job.ranks().merge(sample, |own, later| {
+            let room = MOST_SAMPLE_ROWS - own.residuals.len();
+            own.residuals.extend(later.residuals.into_iter().take(room));
+            for (own, later) in own.cells.iter_mut().zip(later.cells) {
+                own.extend(later.into_iter().take(room));
+            }
+        })?;
         let mean = sample.residuals.iter().map(|value| f64::from(*value)).sum::<f64>()
             / sample.residuals.len() as f64;
         sample.residuals.iter_mut().for_each(|value| *value -= mean as f32);

@@ -1,0 +1,83 @@
+"""Cross-validation, and searches over parameters."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
+
+from outgrow import _job, _native
+from outgrow._data import Data, Values, text
+from outgrow._executor import TaskResources, Tasks
+from outgrow._job import Path, Progress
+from outgrow._train import DEFAULTS, planned, require_known
+
+
+class Trial(NamedTuple):
+    """One choice of settings, tried on every fold."""
+
+    settings: dict[str, str]
+    """The searched parameters, as `train` takes them."""
+    metrics: dict[str, float]
+    """The mean of each metric over the folds."""
+    folds: dict[str, list[float]]
+    """The value of each metric in each fold."""
+
+
+def cross_validate(
+    data: Data,
+    label: Values = None,
+    *,
+    folds: int = 5,
+    folding: str = "auto",
+    search: Mapping[str, str | Iterable[object]] | None = None,
+    trials: int | None = None,
+    weight: Values = None,
+    group: Values = None,
+    offset: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    executor: Executor | None = None,
+    per_task: TaskResources | None = None,
+    read: Mapping[str, object] | None = None,
+    memory: int | str | None = None,
+    threads: int | None = None,
+    scratch: Path | None = None,
+    progress: bool | Callable[[Progress], object] | None = None,
+    **parameters: object,
+) -> list[Trial]:
+    """Cross-validates, as `outgrow cv` does. Returns the trials from the best to the worst.
+
+    Args:
+        folds: The number of folds.
+        folding: How rows are divided: `auto`, `random`, `stratified`, `grouped` or `time`.
+        search: The values to try for each parameter, or with `trials` a range as `"0.01..0.3"`.
+        trials: Tries this many random combinations instead of every one.
+        executor: Trains each fold of each trial as a task.
+
+    The other arguments are those of `train`.
+    """
+    require_known([*parameters, *(search or {})], DEFAULTS)
+    for name, count in {"folds": folds, "trials": trials}.items():
+        if count is not None and not 0 <= count < 1 << 32:
+            raise ValueError(f"{name} cannot be {count}")
+    job = _job.start(
+        {"memory": memory, "threads": threads, "scratch": scratch, "progress": progress}
+    )
+    roles = {"label": label, "weight": weight, "group": group, "offset": offset}
+    source, plan = planned(data, job, roles, ignore, categorical, read, parameters)
+    axes = [f"{name}={text(values)}" for name, values in (search or {}).items()]
+    with Tasks(executor, per_task) as plan["submit"]:
+        found = _native.cross_validate(job, source.native, plan, (folds, folding, axes, trials))
+    return [_trial(trial) for trial in json.loads(found)["trials"]]
+
+
+def _trial(found: Any) -> Trial:
+    def number(value: float | None) -> float:
+        return math.nan if value is None else value
+
+    return Trial(
+        {name.replace("-", "_"): value for name, value in found["settings"].items()},
+        {metric["name"]: number(metric["mean"]) for metric in found["metrics"]},
+        {metric["name"]: list(map(number, metric["folds"])) for metric in found["metrics"]},
+    )
