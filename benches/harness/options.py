@@ -22,6 +22,10 @@ SUITES = {
     "memory": "peak memory of ingest, train and predict against the budget",
     "cold": "dense, with each tool's cache files kept out of the page cache",
     "predict": "file-to-file prediction on the same trees, and single-row latency",
+    "csv": "ingest of dense CSV against pyarrow.csv and LightGBM's Dataset",
+    "sparse": "the multiclass file of --libsvm against LightGBM",
+    "lookup": "a lookup into 1M x 16 floats against the same columns inline",
+    "seamless": "2 GB of JSON on one line, and of Parquet in one row group, within 128 MiB",
     "quality": "loss on the sets of --data-dir against their reference losses",
     "objectives": "each objective against its twin in XGBoost and LightGBM, on --data-dir",
     "ensembles": "each way to draw 8 members against one model, on sets of --data-dir",
@@ -120,6 +124,7 @@ def _suite_parser() -> argparse.ArgumentParser:
     add("--scratch", type=_path, metavar="DIR", help="the tools' work space (the data cache)")
     add("--data-dir", type=_path, metavar="DIR", help="data sets on disk, with datasets.json")
     add("--sets", type=_names(), help="data sets for the suites that run on real data")
+    add("--libsvm", type=_path, metavar="FILE", help="for the sparse suite")
     add("--scale", type=positive, default=1.0, help="multiply the generated row counts")
     add("--trees", type=count, help="rounds, instead of the suite's own number")
     add("--threads", type=count, help="for every tool (all that this process may use)")

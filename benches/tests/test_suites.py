@@ -68,6 +68,13 @@ def test_memory_holds_each_step_to_the_budget(run_suite, budget, holds):
     assert [row["error"] for row in data["results"]] == [None if holds else "over the budget"] * 4
 
 
+@pytest.mark.parametrize(("suite", "rows"), [("lookup", 2), ("seamless", 4)])
+def test_the_reader_suites_write_their_own_files(run_suite, suite, rows):
+    passed, data = run_suite(suite)
+    assert passed and len(data["results"]) == rows
+    assert all(row["seconds"] > 0 and row["peak_bytes"] > 0 for row in data["results"])
+
+
 def test_quality_takes_the_geometric_mean_against_the_best_reference(run_suite, tmp_path):
     entries = {}
     for name, best in [("a", 1.0), ("b", 0.25)]:

@@ -12,7 +12,7 @@ from harness.bench import Bench, progress
 from harness.files import HarnessError
 from harness.results import Report
 from harness.shapes import SHAPES
-from harness.suites import accuracy, cluster, ensembles, prediction, resources, speed
+from harness.suites import accuracy, cluster, ensembles, prediction, readers, resources, speed
 from harness.tools import Outgrow, Peer
 
 SUITES: dict[str, Callable[[Bench], None]] = {
@@ -23,6 +23,10 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "memory": resources.memory,
     "cold": resources.cold,
     "predict": prediction.predict,
+    "csv": readers.csv,
+    "sparse": readers.sparse,
+    "lookup": readers.lookup,
+    "seamless": readers.seamless,
     "quality": accuracy.quality,
     "objectives": accuracy.objectives,
     "ensembles": ensembles.ensembles,
@@ -38,6 +42,8 @@ def _check(options: argparse.Namespace) -> None:
             raise HarnessError(f"the {min(needy)} suite needs --data-dir")
         if "real" in options.suites and not options.sets:
             raise HarnessError("the real suite needs --sets or --data-dir")
+    if "sparse" in options.suites and not options.libsvm:
+        raise HarnessError("the sparse suite needs --libsvm")
     for name in options.tools or ():
         if name != "outgrow":
             Peer(name).version()

@@ -75,7 +75,9 @@ def _train(bench: Bench, dataset: Dataset, settings: Settings, count: int | None
 
 def _member(bench: Bench, dataset: Dataset, settings: Settings, where: str) -> Result:
     tool = bench.needed_outgrow()
-    row = bench.row(workload_name(dataset), tool, tool.describe(dataset, settings), f"{where} member")
+    row = bench.row(
+        workload_name(dataset), tool, tool.describe(dataset, settings), f"{where} member"
+    )
     with row as result, bench.workspace() as folder:
         numbers = (settings.trees, settings.depth, settings.budget, settings.threads)
         words = (where, dataset.train, dataset.label, folder / "scratch", *numbers)
