@@ -66,9 +66,8 @@ fn the_smallest_budget_of_a_sparse_table_follows_its_bins_and_is_enough() {
     let sandbox = Sandbox::new();
     sandbox.write_sparse("words.svm", 2000, 40_000);
     sandbox.ok("ingest words.svm --label label --out store");
-    // The code of a test build is resident too, and can alone exceed what a job sets aside for it.
     let peak = |line: &str| sandbox.json(line)["usage"]["peak_memory"].as_u64().unwrap() >> 20;
-    let excess = peak("train train.csv --label y --trees 1 --out model").saturating_sub(16);
+    let excess = sandbox.excess_code_mebibytes();
     for data in ["words.svm", "store"] {
         let summary = sandbox.json(&format!("inspect {data} --threads 2"));
         let smallest = summary["smallest_budget"].as_u64().unwrap() >> 20;

@@ -144,6 +144,13 @@ impl Sandbox {
         serde_json::from_str(&self.ok(&format!("{line} --json"))).unwrap()
     }
 
+    /// How far a tiny run exceeds the 16 MiB that a job sets aside for its code. The code of a test
+    /// build is several times that of a release, and is resident too.
+    pub fn excess_code_mebibytes(&self) -> u64 {
+        let tiny = self.json("train train.csv --label y --trees 1 --out tiny.model");
+        (tiny["usage"]["peak_memory"].as_u64().unwrap_or(0) >> 20).saturating_sub(16)
+    }
+
     /// The error of a command that must exit with `code`, name `causes` and leave no file behind.
     #[track_caller]
     pub fn fails(&self, line: &str, code: i32, causes: &[&str]) -> String {
