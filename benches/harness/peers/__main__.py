@@ -14,7 +14,7 @@ import pyarrow as pa
 from harness.generate import write_parquet
 from harness.peers import parameters
 from harness.peers.encoding import Encoder, matrix
-from harness.peers.work import Library, Work
+from harness.peers.work import Library, Work, hide_optional_imports
 from harness.tools import predictions
 
 LATENCY_ROWS = 5000
@@ -47,8 +47,7 @@ def main() -> None:
     action, peer, folder = sys.argv[1], sys.argv[2], Path(sys.argv[3])
     dataset, settings = pickle.loads((folder / "task.pickle").read_bytes())
     pa.set_cpu_count(settings.threads)
-    # The peers import scikit-learn wherever it is installed, which would slow down their start.
-    sys.modules["sklearn"] = None  # type: ignore[assignment]
+    hide_optional_imports()
     module = importlib.import_module(f"harness.peers.{parameters.library(peer)}_peer")
     library = cast(Library, module)
     ready = time.monotonic()

@@ -1,5 +1,6 @@
 """What a peer's module is given, and what it must offer."""
 
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,6 +17,12 @@ from harness.task import Settings
 
 # From features and a number of rounds to values, or to probabilities.
 Predictor = Callable[[pa.Table, int], NDArray[np.floating]]
+
+
+def hide_optional_imports() -> None:
+    """The peers import these wherever they are installed, which would slow down their start."""
+    for name in ("sklearn", "dask", "distributed", "matplotlib"):
+        sys.modules[name] = None  # type: ignore[assignment]
 
 
 @dataclass
