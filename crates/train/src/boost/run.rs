@@ -204,9 +204,10 @@ impl<'a> Run<'a> {
 
     fn mention_the_disk(&self, elapsed: Duration) {
         let Learner { params, job, .. } = self.learner;
-        let waiting = self.train.data.reader.waited() > elapsed * job.threads() as u32 / 2;
+        // Spilled state and the kernel's own work for each read are not counted, but add to this.
+        let waiting = self.train.data.reader.waited() > elapsed * job.threads() as u32 / 4;
         if params.sample == 1.0 && elapsed > Duration::from_secs(5) && waiting {
-            job.warn("this run mostly waits for the disk; --sample 0.1 reads it far less");
+            job.warn("this run is held back by the disk; --sample 0.1 reads it far less");
         }
     }
 }
