@@ -27,6 +27,16 @@ fn budgets_threads_and_instruction_sets_give_one_model() {
 }
 
 #[test]
+fn a_sampled_model_of_several_classes_is_the_same_without_vector_code() {
+    let sandbox = Sandbox::new();
+    let train = "train train.csv --label c --ignore id --trees 7 --sample 0.5 --sample-rounds 3";
+    sandbox.ok(&format!("{train} --out fast"));
+    let mut portable = sandbox.command(&format!("{train} --out plain"));
+    assert!(portable.env("OUTGROW_PORTABLE", "1").output().unwrap().status.success());
+    assert!(sandbox.read("fast") == sandbox.read("plain"));
+}
+
+#[test]
 fn files_formats_and_stores_give_one_model() {
     let sandbox = Sandbox::new();
     sandbox.write_dense("all.arrow", 0..70_000);

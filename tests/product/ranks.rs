@@ -111,6 +111,19 @@ fn typed_files_give_the_model_of_one_process() {
 }
 
 #[test]
+fn ranks_that_see_different_combinations_make_the_same_bundles() {
+    let sandbox = Sandbox::new();
+    let mut text = "a,b,c,d,e,f,g,y\n".to_owned();
+    for row in 0..70_000 {
+        let hot = (noise(row, 1) * if row < 66_000 { 4.0 } else { 7.0 }) as usize;
+        (0..7).for_each(|column| text += if column == hot { "1," } else { "0," });
+        writeln!(text, "{:.3}", hot as f64 + noise(row, 2)).unwrap();
+    }
+    sandbox.write("all.csv", &text);
+    assert_same(&[3], || trainer("y", ""), || Data::path(sandbox.path("all.csv")));
+}
+
+#[test]
 fn every_way_to_train_on_a_store_gives_the_model_of_one_process() {
     let sandbox = Sandbox::new();
     sandbox.write("all.csv", &table(0..ROWS));

@@ -80,6 +80,12 @@ impl BinTree {
             && self.nodes.iter().enumerate().all(sound)
     }
 
+    /// Whether it sends every row to the same leaf as `other`, by the same tests.
+    pub fn has_splits_of(&self, other: &Self) -> bool {
+        let split = |node: &BinNode| (node.left, node.feature, node.left_bins);
+        self.nodes.iter().map(split).eq(other.nodes.iter().map(split))
+    }
+
     /// The feature of each split.
     pub fn features(&self) -> impl Iterator<Item = usize> {
         self.nodes.iter().filter(|node| !node.is_leaf()).map(|node| node.feature as usize)
@@ -89,8 +95,10 @@ impl BinTree {
     pub fn to_model(&self, features: &[Feature], model_feature: impl Fn(usize) -> u32) -> Tree {
         let split = |node: &BinNode| {
             let feature = &features[node.feature as usize];
-            let left_bins =
-                feature.digit.map_or(node.left_bins, |digit| digit.bins_of(node.left_bins));
+            let left_bins = feature
+                .digit
+                .as_ref()
+                .map_or(node.left_bins, |digit| digit.bins_of(node.left_bins));
             let mut present = left_bins.bins().filter(|bin| *bin != MISSING_BIN);
             let rule = match &feature.binning {
                 Binning::Cuts(cuts) => {

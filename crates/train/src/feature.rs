@@ -15,7 +15,7 @@ pub(crate) struct Feature {
     pub binning: Binning,
     pub open_to: OpenTo,
     /// Its place in a bundle. Trees then hold sets of the bundle's cells, not of its bins.
-    pub digit: Option<Digit>,
+    pub digit: Option<Box<Digit>>,
 }
 
 /// The trees that may split on a feature.
@@ -52,12 +52,12 @@ impl Feature {
 
     /// The number of different cells in its column.
     pub fn cells(&self) -> usize {
-        self.digit.map_or(self.binning.bins(), |digit| digit.cells)
+        self.digit.as_deref().map_or(self.binning.bins(), Digit::cells)
     }
 
     /// The cells of its column that stand for `bins`.
     pub fn cells_of(&self, bins: BinSet) -> BinSet {
-        self.digit.map_or(bins, |digit| digit.cells_of(bins))
+        self.digit.as_ref().map_or(bins, |digit| digit.cells_of(bins))
     }
 
     pub fn table(&self) -> Option<&Table> {

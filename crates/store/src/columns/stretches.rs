@@ -8,10 +8,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use memmap2::Mmap;
 use outgrow_runtime::{Job, MIB, Reservation, Result};
 
+use super::page_cache::HUGE_PAGE;
 use super::{Columns, mapping};
 
 /// A stretch is at least this long, and has at least two chunks for each thread.
 const SHORTEST: u64 = 8 * MIB;
+/// A map that is this long is widened to whole huge pages, of which each takes a single fault.
+const WIDENED_FROM: u64 = 2 * HUGE_PAGE;
 /// The one that threads are entering, and the one that they are leaving.
 const LIVE: usize = 2;
 
@@ -25,6 +28,7 @@ pub(super) struct Stretches {
     /// The first chunk of each, and then the number of chunks. None crosses from file to file.
     starts: Vec<usize>,
     live: Mutex<Vec<Arc<Stretch>>>,
+    widens: bool,
     memory: Reservation,
 }
 
@@ -32,7 +36,10 @@ impl Stretches {
     /// Stretches of chunks with at most `chunk_bytes` each, if they fit in `bytes`.
     pub fn new(columns: &Columns, chunk_bytes: u64, bytes: u64, job: &Job) -> Option<Self> {
         let length = SHORTEST.div_ceil(chunk_bytes.max(1)).max(2 * job.threads() as u64);
-        let needed = LIVE as u64 * length * chunk_bytes;
+        let least = LIVE as u64 * length * chunk_bytes;
+        let long_maps = (length * chunk_bytes / WIDENED_FROM).min(columns.bands.len() as u64);
+        let widened = least + LIVE as u64 * long_maps * 2 * HUGE_PAGE;
+        let (widens, needed) = if widened <= bytes { (true, widened) } else { (false, least) };
         let memory = job.budget().try_reserve(Some(needed).filter(|needed| *needed <= bytes)?)?;
         let chunks = columns.chunks().len();
         let files = columns.bands.iter().flat_map(|band| band.first_chunks.iter().copied());
@@ -40,7 +47,7 @@ impl Stretches {
             (0..chunks).step_by(length as usize).chain(files).chain([chunks]).collect();
         starts.sort_unstable();
         starts.dedup();
-        Some(Self { starts, live: Mutex::default(), memory })
+        Some(Self { starts, live: Mutex::default(), widens, memory })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -64,7 +71,12 @@ impl Stretches {
         let maps = columns.bands.iter().map(|band| {
             let (file, first) = band.locate(first_chunk);
             let file = &band.files[file];
-            let span = file.bytes_before(first)..file.bytes_before(first + length);
+            let mut span = file.bytes_before(first)..file.bytes_before(first + length);
+            if self.widens && span.end - span.start >= WIDENED_FROM {
+                let end = file.bytes_before(file.chunk_rows().len());
+                span.start -= span.start % HUGE_PAGE;
+                span.end = span.end.next_multiple_of(HUGE_PAGE).min(end);
+            }
             Ok((mapping::map(file, &span)?, span.start))
         });
         live.push(Arc::new(Stretch { first_chunk, maps: maps.collect::<Result<_>>()? }));

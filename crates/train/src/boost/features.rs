@@ -1,18 +1,20 @@
 //! The features of a run, and their bins for the training and validation rows.
 
 use outgrow_runtime::{Error, Job, Reservation, Result};
+use outgrow_store::Store;
 use outgrow_store::columns::SparseWriter;
 
 use super::memory::reserve_threads;
 use super::start::Summary;
 use super::{Training, scratch};
 use crate::bin_tree::BinTree;
+use crate::bundle::Bundles;
 use crate::dataset::{Dataset, Layout};
 use crate::feature::{Feature, OpenTo};
 use crate::grow::Searched;
 use crate::rows::Compactor;
 use crate::statistics::{Statistics, attach};
-use crate::{Objective, Rows, bundle, member, task};
+use crate::{Objective, Rows, member, task};
 
 /// A view with at most this share of its store's rows is copied, so that passes skip the rest.
 pub(super) const COMPACTED_SHARE: f64 = 0.55;
@@ -36,7 +38,10 @@ pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
     let columns: Vec<usize> =
         training.features.map_or_else(|| (0..store.features.len()).collect(), <[usize]>::to_vec);
     let own_bytes = |column: &usize| {
-        (size_of::<Feature>() + 160 + 8 * store.features[*column].binning.bins()) as u64
+        let (own, bins) = (&store.features[*column], store.features[*column].binning.bins());
+        let may_bundle = Bundles::may_take(bins, layout.rows) && !store.columns.is_sparse(own.bins);
+        (size_of::<Feature>() + 160 + 8 * bins) as u64
+            + u64::from(may_bundle) * Bundles::FEATURE_BYTES
     };
     let own_memory = columns.iter().map(own_bytes).sum::<u64>() + sparse_bytes(training);
     let own_memory = job.budget().reserve(own_memory, "the features")?;
@@ -56,13 +61,17 @@ pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
         row_weight: summary.row_weight,
     };
     let table_memory = statistics.add(&columns, &mut features, &mut layout, job)?;
-    bundle::plan(&mut features[..columns.len()], &layout);
+    let other = training.valid.map(|valid| valid.store).filter(|it| !std::ptr::eq(*it, store));
+    let stores: Vec<&Store> = [store].into_iter().chain(other).collect();
+    let bundles = reserve_threads(&layout, job).and_then(|_threads| {
+        Bundles::plan(&mut features[..columns.len()], &columns, &layout, &stores, job)
+    })?;
     let trees = training
         .start
         .map_or(Ok(Vec::new()), |start| member::adopt(start, store, &mut features))?;
     attach(&features[layout.features.len()..], store, &mut layout, job)?;
     scratch::require_room(training, &features, &layout, job)?;
-    let train = open(&features, layout, job)?;
+    let train = open(&features, &bundles, store, layout, job)?;
     let open_valid = |rows: Rows<'_>| {
         if rows.view.rows() == 0 {
             return Err(Error::input("there is no row to validate on; hold out a larger share"));
@@ -71,7 +80,7 @@ pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
         }
         let mut layout = Layout::of(rows, task).map_err(|error| error.at("the validation data"))?;
         attach(&features, rows.store, &mut layout, job)?;
-        open(&features, layout, job)
+        open(&features, &bundles, rows.store, layout, job)
     };
     let valid = training.valid.map(open_valid).transpose()?;
     Ok(Prepared { features, train, valid, trees, summary, memory: [own_memory, table_memory] })
@@ -89,9 +98,15 @@ fn sparse_bytes(training: &Training<'_>) -> u64 {
     }
 }
 
-fn open(features: &[Feature], mut layout: Layout, job: &Job) -> Result<Dataset> {
+fn open(
+    features: &[Feature],
+    bundles: &Bundles,
+    store: &Store,
+    mut layout: Layout,
+    job: &Job,
+) -> Result<Dataset> {
     let _threads = reserve_threads(&layout, job)?;
-    bundle::attach(features, &mut layout, job)?;
+    bundles.attach(features, store, &mut layout, job)?;
     let data = Dataset::open(layout, job);
     if data.layout.rows as f64 > COMPACTED_SHARE * data.layout.columns.whole().rows as f64 {
         return Ok(data);

@@ -4,6 +4,7 @@
 use outgrow_runtime::{Job, KIB, Reservation, Result};
 
 use super::quantiles::Residuals;
+use super::review::Review;
 use crate::bin_tree::BinTree;
 use crate::dataset::Layout;
 use crate::grow::{Extent, Plan, Spread};
@@ -42,7 +43,9 @@ pub(super) fn side_bytes(params: &Params, extent: &Extent, outputs: usize) -> u6
         matches!(params.objective, Objective::Auto | Objective::Absolute | Objective::Quantile);
     let refit = if refits { Residuals::lane_bytes(2 * extent.leaves) } else { 0 };
     let gradients = (extent.chunk_rows * 32 + outputs * size_of::<Spread>()) as u64;
-    extent.threads as u64 * (gradients + refit) + extent.chunks as u64 * 64
+    let drafts = u64::from(params.sample_rounds.min(params.trees)) * outputs as u64;
+    let review = if params.sample < 1.0 { Review::bytes(drafts, extent.leaves) } else { 0 };
+    extent.threads as u64 * (gradients + refit) + extent.chunks as u64 * 64 + review
 }
 
 /// The threads' windows and buffers, for a pass before the grower has reserved them.

@@ -6,9 +6,11 @@ mod measure;
 mod memory;
 mod quantiles;
 mod refit;
+mod review;
 mod round;
 mod run;
 mod sample;
+mod sampled;
 mod scratch;
 mod start;
 

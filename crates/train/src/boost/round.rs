@@ -8,7 +8,7 @@ use super::refit::refit;
 use crate::Params;
 use crate::bin_tree::BinTree;
 use crate::feature::{Constraints, Feature};
-use crate::grow::{Grower, Scale, Spread, TreeInputs, Workspace};
+use crate::grow::{Grower, Moments, Scale, Spread, TreeInputs, Workspace, revalue};
 use crate::lanes::spread;
 use crate::loss::{Derivatives, LossLane};
 use crate::rows::ScoredRows;
@@ -39,22 +39,32 @@ pub(super) struct GradientLane {
 }
 
 impl Learner<'_> {
-    /// Grows the trees of `round`, and adds them to the scores of `rows`.
+    /// Takes the free memory for growing trees of at most `leaves` leaves on `rows`.
+    pub fn workspace(&self, rows: &mut ScoredRows, leaves: usize) -> Result<Workspace> {
+        let mut state = Workspace::new(
+            rows.data.chunks().len(),
+            rows.scores.length(),
+            rows.outputs,
+            leaves,
+            self.grower.has_sparse(),
+            &mut self.job.budget().available(),
+            self.job,
+        )?;
+        self.grower.copy_entries(rows, &mut state, self.job)?;
+        rows.data.reader.keep(self.job.budget().available())?;
+        Ok(state)
+    }
+
+    /// Grows the trees of `round`, and adds them to the scores of `rows`. Each has its scale.
     pub fn grow(
         &mut self,
         round: usize,
         rows: &ScoredRows,
         state: &Workspace,
-    ) -> Result<Vec<BinTree>> {
-        let (params, job) = (self.params, self.job);
+    ) -> Result<Vec<(BinTree, Scale)>> {
+        let (params, job, max_step) = (self.params, self.job, self.max_step());
         let round_key = hash::keyed(hash::stream(params.seed, "rounds"), round as u64);
         let scales = self.store_gradients(round, round_key, rows, state)?;
-        // Far from the fit, a Newton step on a log scale overshoots without limit.
-        let max_step = params.max_step.unwrap_or(match self.loss.task.link() {
-            Link::Identity => f64::from(f32::MAX),
-            Link::Log => 2.0,
-            Link::Logit | Link::Softmax => 10.0,
-        });
         let grow = |(output, scale): (usize, Scale)| {
             let inputs = TreeInputs {
                 rows,
@@ -77,9 +87,25 @@ impl Learner<'_> {
                 refit(&mut grown.tree, quantile, &residuals, state, &inputs)?;
             }
             state.settle(rows, &grown, true, job)?;
-            Ok(grown.tree)
+            Ok((grown.tree, scale))
         };
         scales.into_iter().enumerate().map(grow).collect()
+    }
+
+    /// Sets the values of a tree that was grown on a sample from its `moments` on all rows.
+    pub fn revalue(&self, tree: &mut BinTree, moments: &[Moments], scale: Scale) {
+        let direction = |feature: usize| self.constraints.direction(&self.features[feature]);
+        let first_square = self.first_squares[tree.output as usize];
+        revalue(tree, moments, scale, self.params, self.max_step(), first_square, direction);
+    }
+
+    fn max_step(&self) -> f64 {
+        // Far from the fit, a Newton step on a log scale overshoots without limit.
+        self.params.max_step.unwrap_or(match self.loss.task.link() {
+            Link::Identity => f64::from(f32::MAX),
+            Link::Log => 2.0,
+            Link::Logit | Link::Softmax => 10.0,
+        })
     }
 
     fn store_gradients(

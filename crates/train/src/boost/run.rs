@@ -3,21 +3,21 @@
 use std::time::{Duration, Instant};
 
 use outgrow_metrics::MetricValue;
-use outgrow_runtime::{Job, Reservation, Result, hash};
+use outgrow_runtime::{Job, Reservation, Result};
 
 use super::checkpoint::{Checkpoint, Progress};
 use super::measure::Measure;
 use super::memory::TREES;
 use super::round::Learner;
-use super::sample::{self, Sampler};
 use crate::bin_tree::BinTree;
 use crate::grow::Workspace;
 use crate::rows::ScoredRows;
 
-/// The rows that trees are grown on, if not all, and their state.
-struct Growing {
-    sample: Option<ScoredRows>,
-    state: Workspace,
+/// A finished round.
+pub(super) struct Round {
+    pub trees: Vec<BinTree>,
+    /// An estimate of the metrics on the training rows.
+    pub train: Vec<MetricValue>,
 }
 
 pub(super) struct Run<'a> {
@@ -56,43 +56,23 @@ impl<'a> Run<'a> {
         if let Some(valid) = &self.valid {
             valid.apply(&self.progress.trees, valid.all_chunks(), job)?;
         }
-        let mut growing = None;
+        let (mut state, mut drawn) = (None, None);
         let mut node_count: usize = self.progress.trees.iter().map(|tree| tree.nodes.len()).sum();
+        let continued = self.progress.trees.len() / self.train.outputs - self.progress.train.len();
         while self.progress.train.len() < params.trees as usize && !self.has_stalled() {
-            let round = self.progress.trees.len() / self.train.outputs;
-            if params.sample < 1.0 && round.is_multiple_of(params.sample_rounds as usize) {
-                growing = None;
-            }
-            let Growing { sample, state } = match &mut growing {
-                Some(growing) => growing,
-                None => growing.insert(self.start_growing(round)?),
+            let rounds = match params.sample < 1.0 {
+                true => self.sampled_rounds(continued + params.trees as usize, &mut drawn)?,
+                false => vec![self.round_on_all_rows(&mut state)?],
             };
-            let rows = sample.as_ref().unwrap_or(&self.train);
-            let trees = self.learner.grow(round, rows, state)?;
-            let train = self.measure().estimate(rows)?;
-            let valid = self
-                .valid
-                .as_ref()
-                .map(|valid| {
-                    valid
-                        .apply(&trees, valid.all_chunks(), job)
-                        .and_then(|()| self.measure().all(valid))
-                })
-                .transpose()?;
-            let (set, first) =
-                valid.as_ref().map_or(("train", &train[0]), |valid| ("valid", &valid[0]));
-            phase.advance_with(1, &format!("{set} {} {:.5}", first.name, first.value));
-            node_count += trees.iter().map(|tree| tree.nodes.len()).sum::<usize>();
-            let values = |metrics: Vec<MetricValue>| {
-                metrics.into_iter().map(|metric| metric.value).collect::<Vec<_>>()
-            };
-            self.progress.trees.extend(trees);
-            self.progress.train.push(values(train));
-            self.progress.valid.extend(valid.map(values));
-            if sample.is_none() {
-                self.applied = self.progress.trees.len();
+            node_count +=
+                rounds.iter().flat_map(|it| &it.trees).map(|it| it.nodes.len()).sum::<usize>();
+            for round in rounds {
+                job.check_cancelled()?;
+                phase.advance_with(1, &self.record(round)?);
+                if self.has_stalled() {
+                    break;
+                }
             }
-            self.round_seconds.push(job.usage().seconds);
             let needed = BinTree::bytes(self.progress.trees.len(), node_count);
             self.tree_memory.resize(needed.max(self.tree_memory.bytes()), TREES)?;
             self.checkpoint
@@ -112,40 +92,37 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// Brings the scores up to date, draws if rows are sampled, and takes the free memory.
-    fn start_growing(&mut self, round: usize) -> Result<Growing> {
-        let Learner { params, job, loss, .. } = self.learner;
-        let (trees, outputs) = (&self.progress.trees, self.train.outputs);
-        let mut sample = None;
-        if params.sample < 1.0 {
-            // A resumed run draws where an unbroken one did, and then catches up.
-            let drawn_in = round - round % params.sample_rounds as usize;
-            let key = hash::keyed(hash::stream(params.seed, "sample"), drawn_in as u64);
-            let sampler = Sampler { rows: &self.train, loss, share: params.sample, key, job };
-            let layout = sampler.draw(&trees[self.applied..drawn_in * outputs])?;
-            self.applied = drawn_in * outputs;
-            sample = layout
-                .map(|layout| sample::open(layout, outputs, &mut job.budget().available(), job))
-                .transpose()?;
-        }
-        let is_sampled = sample.is_some();
-        let rows = sample.as_mut().unwrap_or(&mut self.train);
-        rows.apply(&trees[self.applied..], rows.all_chunks(), job)?;
-        if !is_sampled {
-            self.applied = trees.len();
-        }
-        let mut state = Workspace::new(
-            rows.data.chunks().len(),
-            rows.scores.length(),
-            outputs,
-            self.leaves,
-            self.learner.grower.has_sparse(),
-            &mut job.budget().available(),
-            job,
-        )?;
-        self.learner.grower.copy_entries(rows, &mut state, job)?;
-        rows.data.reader.keep(job.budget().available())?;
-        Ok(Growing { sample, state })
+    /// Grows the next round. `state` is passed from call to call.
+    fn round_on_all_rows(&mut self, state: &mut Option<Workspace>) -> Result<Round> {
+        let (rows, trees) = (&mut self.train, &self.progress.trees);
+        let state = match state {
+            Some(state) => state,
+            None => {
+                rows.apply(trees, rows.all_chunks(), self.learner.job)?;
+                state.insert(self.learner.workspace(rows, self.leaves)?)
+            }
+        };
+        let grown = self.learner.grow(trees.len() / rows.outputs, rows, state)?;
+        self.applied = trees.len() + grown.len();
+        let trees = grown.into_iter().map(|(tree, _)| tree).collect();
+        Ok(Round { trees, train: self.measure().estimate(&self.train)? })
+    }
+
+    /// Adds a round to the progress, and returns its first metric in words.
+    fn record(&mut self, Round { trees, train }: Round) -> Result<String> {
+        let job = self.learner.job;
+        let measure = |valid: &ScoredRows| {
+            valid.apply(&trees, valid.all_chunks(), job).and_then(|()| self.measure().all(valid))
+        };
+        let valid = self.valid.as_ref().map(measure).transpose()?;
+        let (set, first) = valid.as_ref().map_or(("train", &train[0]), |all| ("valid", &all[0]));
+        let words = format!("{set} {} {:.5}", first.name, first.value);
+        let values = |metrics: Vec<MetricValue>| metrics.iter().map(|one| one.value).collect();
+        self.progress.trees.extend(trees);
+        self.progress.train.push(values(train));
+        self.progress.valid.extend(valid.map(values));
+        self.round_seconds.push(job.usage().seconds);
+        Ok(words)
     }
 
     /// The number of rounds of this run up to the best one, if it stops early.
@@ -197,7 +174,7 @@ impl<'a> Run<'a> {
         Ok([measure(&self.train, missing)?, valid.unwrap_or_default()])
     }
 
-    fn measure(&self) -> Measure<'a> {
+    pub(super) fn measure(&self) -> Measure<'a> {
         let Learner { loss, job, .. } = self.learner;
         Measure { task: loss.task, base: &loss.base, job }
     }

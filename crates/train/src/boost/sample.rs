@@ -1,10 +1,12 @@
 //! Minimal variance sampling: rows drawn in proportion to their gradient, into a smaller store.
 //!
-//! One pass brings the scores up to date and draws. It goes wave by wave, and a wave is small
-//! enough to be still in the page cache when its chosen rows are copied.
+//! One pass brings the scores up to date, reviews the trees of the last sample and draws. It goes
+//! wave by wave, and a wave is small enough to be still in the page cache when its chosen rows are
+//! copied.
 
 use outgrow_runtime::{Job, MIB, Result, hash};
 
+use super::review::Review;
 use crate::Objective;
 use crate::bin_tree::BinTree;
 use crate::dataset::{Dataset, Layout};
@@ -24,7 +26,6 @@ pub(super) struct Sampler<'a> {
     pub rows: &'a ScoredRows,
     pub loss: &'a Derivatives<'a>,
     pub share: f64,
-    pub key: u64,
     pub job: &'a Job,
 }
 
@@ -39,18 +40,20 @@ struct Lane {
 }
 
 impl Sampler<'_> {
-    /// Adds `trees` to the scores, and draws. The last columns of the result are the scores.
-    pub fn draw(&self, trees: &[BinTree]) -> Result<Option<Layout>> {
+    /// Adds `trees` to the scores, and the rows to `review`. With a `key` it also draws. The last
+    /// columns of the sample are the scores.
+    pub fn pass(
+        &self,
+        trees: &[BinTree],
+        review: &Review<'_>,
+        key: Option<u64>,
+    ) -> Result<Option<Layout>> {
         let (rows, job) = (self.rows, self.job);
         let columns = &rows.data.layout.columns;
         let waves = job.ranks().total(columns.bytes())?.div_ceil(WAVE_BYTES);
         let wave_chunks = columns.whole().chunks.div_ceil(waves as usize);
-        let sizes = Slots::<u16>::new(
-            wave_chunks,
-            columns.largest_chunk(),
-            &mut job.budget().available(),
-            job,
-        )?;
+        let (slots, length) = (key.map_or(0, |_| wave_chunks), columns.largest_chunk());
+        let sizes = Slots::<u16>::new(slots, length, &mut job.budget().available(), job)?;
         let mut compactor = Compactor::new(&rows.data, Some(rows));
         let (earlier, latest) = trees.split_at(trees.len().saturating_sub(Applier::MOST_TREES));
         let applier = Applier::new(rows, latest);
@@ -58,10 +61,20 @@ impl Sampler<'_> {
             let (wave, first) = (step.chunks.clone(), step.chunks.start);
             rows.apply(earlier, wave.clone(), job)?;
             let lanes = spread_new(Lane::default, wave.clone(), job, |lane, chunk| {
-                applier.add_to(chunk, &mut lane.apply, job)?;
-                self.measure(chunk, lane)?;
-                sizes.write(chunk - first, 0, &lane.sizes)
+                let Lane { apply, loss, squares, .. } = lane;
+                applier.add_to(chunk, apply, job)?;
+                squares.clear();
+                squares.resize(key.map_or(0, |_| rows.data.chunks()[chunk].rows), 0.0);
+                review.add(chunk, apply, loss, |gradients| {
+                    let pairs = squares.iter_mut().zip(gradients);
+                    pairs.for_each(|(square, gradient)| *square += gradient * gradient);
+                })?;
+                key.map_or(Ok(()), |_| {
+                    self.measure(chunk, lane)?;
+                    sizes.write(chunk - first, 0, &lane.sizes)
+                })
             })?;
+            let Some(key) = key else { continue };
             let counts: Vec<u64> = (0..SIZES)
                 .map(|size| lanes.iter().filter_map(|lane| lane.counts.get(size)).sum())
                 .collect();
@@ -70,24 +83,16 @@ impl Sampler<'_> {
             compactor.add(&step, job, |chunk, picks| {
                 let all = 0..rows.data.chunks()[chunk].rows;
                 sizes.read(chunk - first, all, &mut Vec::new(), |sizes| {
-                    self.pick(chunk, sizes, &chances, picks)
+                    self.pick(key, chunk, sizes, &chances, picks)
                 })?
             })?;
         }
         compactor.finish(job)
     }
 
+    /// Turns the lane's squared gradients into sizes, and counts those.
     fn measure(&self, chunk: usize, lane: &mut Lane) -> Result<()> {
-        let Lane { loss, squares, sizes, counts, .. } = lane;
-        squares.clear();
-        squares.resize(self.rows.data.chunks()[chunk].rows, 0.0);
-        self.loss.of_chunk(self.rows, chunk, loss, |_, gradients, _| {
-            squares
-                .iter_mut()
-                .zip(gradients)
-                .for_each(|(square, gradient)| *square += gradient * gradient);
-            Ok(())
-        })?;
+        let Lane { squares, sizes, counts, .. } = lane;
         let targets = self.rows.data.targets(chunk)?;
         if self.draws_groups() {
             for group in targets.group_ranges() {
@@ -113,20 +118,21 @@ impl Sampler<'_> {
 
     fn pick(
         &self,
+        draw_key: u64,
         chunk: usize,
         sizes: &[u16],
         chances: &[f32; SIZES],
         picks: &mut Picks,
     ) -> Result<()> {
         let targets = self.rows.data.targets(chunk)?;
-        let key = hash::keyed(self.key, self.rows.data.chunks()[chunk].first_row) as u32;
+        let key = hash::keyed(draw_key, self.rows.data.chunks()[chunk].first_row) as u32;
         let lot = |bits: u32| (bits >> 8) as i32 as f32 / (1 << 24) as f32;
         let mut lots = vec![0.0; sizes.len()];
         match targets.groups().filter(|_| self.draws_groups()) {
             Some(groups) => lots
                 .iter_mut()
                 .zip(groups)
-                .for_each(|(own, group)| *own = lot(hash::keyed(self.key, *group) as u32)),
+                .for_each(|(own, group)| *own = lot(hash::keyed(draw_key, *group) as u32)),
             None => vectorised(
                 #[inline(always)]
                 || {
@@ -182,12 +188,8 @@ fn chances(counts: &[u64], share: f64) -> [f32; SIZES] {
 }
 
 /// Opens a drawn sample, with its scores.
-pub(super) fn open(
-    layout: Layout,
-    outputs: usize,
-    allowance: &mut u64,
-    job: &Job,
-) -> Result<ScoredRows> {
+pub(super) fn open(layout: Layout, outputs: usize, job: &Job) -> Result<ScoredRows> {
+    let allowance = &mut job.budget().available();
     let rows = ScoredRows::new(Dataset::open(layout, job), outputs, allowance, job)?;
     let columns = &rows.data.layout.columns;
     spread_new(

@@ -34,7 +34,7 @@ impl Bulk {
     fn of(features: &[Feature], layout: &Layout) -> Self {
         let (columns, roles) = (&layout.columns, layout.roles);
         let bundles: BTreeSet<usize> =
-            features.iter().filter_map(|feature| Some(feature.digit?.bundle)).collect();
+            features.iter().filter_map(|feature| Some(feature.digit.as_ref()?.bundle)).collect();
         let unbundled =
             features.iter().zip(&layout.features).filter(|(one, _)| one.digit.is_none());
         let dense = unbundled.clone().filter(|(_, copies)| !columns.is_sparse(copies[0])).count()
@@ -125,7 +125,9 @@ fn most_bytes(params: &Params, outputs: usize, train: Bulk, valid: Bulk, job: &J
     let state = workspace + scores * (train.rows() + valid.rows() + drawn);
     let spilled =
         (state + usual_parent_bytes(&extent) as f64 - job.budget().available() as f64).max(0.0);
-    let sample = drawn * (train.row_bytes + FLOAT_BYTES + scores);
+    // One sample is still in use while the next is drawn.
+    let samples = if params.trees > params.sample_rounds { 2.0 } else { 1.0 };
+    let sample = samples * drawn * (train.row_bytes + FLOAT_BYTES + scores);
     let ([making_train, train], [making_valid, valid]) = (train.files(), valid.files());
     making_train.max(train + making_valid).max(train + valid + sample + spilled)
 }

@@ -146,14 +146,7 @@ impl<'a> Draft<'a> {
         let best = best.clone()?;
         let (constraints, feature) = (self.inputs.constraints, &self.inputs.features[best.feature]);
         let (left, sides) = (self.nodes.len(), [best.left, sums - best.left]);
-        let middle =
-            (self.rules.value(sides[0], bounds) + self.rules.value(sides[1], bounds)) / 2.0;
-        let (lower, upper) = ([bounds[0], middle], [middle, bounds[1]]);
-        let side_bounds = match constraints.direction(feature) {
-            0 => [bounds, bounds],
-            1 => [lower, upper],
-            _ => [upper, lower],
-        };
+        let side_bounds = self.rules.side_bounds(sides, bounds, constraints.direction(feature));
         for (sums, bounds) in sides.into_iter().zip(side_bounds) {
             let interaction_sets = interaction_sets & constraints.sets(feature);
             self.nodes.push(Growing {

@@ -9,7 +9,7 @@ use std::ops::{Add, AddAssign, Sub};
 
 use outgrow_runtime::{Ranks, Result};
 
-use crate::kernel::vectorised;
+use crate::kernel::{Rows, vectorised};
 
 const COUNT_BITS: u32 = 16;
 const HESSIAN_BITS: u32 = 23;
@@ -82,6 +82,18 @@ impl Sums {
     /// The room that these sums take in a packed word: gradients may not cancel within a bin.
     pub fn load(self) -> Self {
         Self { gradient: self.gradient.abs(), ..self }
+    }
+
+    /// At least the load of each of the packed `words`, and at most twice the largest.
+    pub fn load_of(words: &[u64]) -> Self {
+        const LOW: u64 = (1 << (COUNT_BITS + HESSIAN_BITS)) - 1;
+        let magnitude = |word: u64| word ^ ((word as i64 >> 63) as u64 & !LOW);
+        let all_bits = vectorised(
+            #[inline(always)]
+            || words.iter().fold(0, |bits, word| bits | magnitude(*word)),
+        );
+        // The complement of a negative gradient is one short of its magnitude.
+        Self::unpack(all_bits) + Self { gradient: 1, ..Self::default() }
     }
 
     /// Whether rows with this load can share a packed word.
@@ -242,12 +254,13 @@ impl Scale {
         self,
         stored: &[u32],
         first_row: u64,
-        rows: &[u16],
+        rows: Rows<'_>,
         spare: &mut [u32],
         packed: &mut [u64],
     ) -> Option<Sums> {
+        rows.gather(stored, spare);
+        let rows = rows.as_slice();
         let (spare, packed) = (&mut spare[..rows.len()], &mut packed[..rows.len()]);
-        spare.iter_mut().zip(rows).for_each(|(word, row)| *word = stored[usize::from(*row)]);
         let (load, largest) = vectorised(
             #[inline(always)]
             || {
@@ -310,7 +323,8 @@ mod tests {
         let (stored, scale) = quantise(&gradients, &random(2).collect::<Vec<_>>());
         let rows: Vec<u16> = (0..5000).step_by(3).collect();
         let mut packed = vec![0; rows.len()];
-        let load = scale.gather(&stored, 1 << 33, &rows, &mut [0; 5000], &mut packed).unwrap();
+        let load =
+            scale.gather(&stored, 1 << 33, Rows::new(&rows), &mut [0; 5000], &mut packed).unwrap();
         let mut expected_load = Sums::default();
         for (row, word) in rows.iter().zip(packed) {
             let plain = scale.integers(stored[*row as usize], (1 << 33) + u64::from(*row));
@@ -330,7 +344,14 @@ mod tests {
         assert!((giant.gradient as f32 / scale.gradient / 1e9 - 1.0).abs() < 0.01);
         assert!((others.gradient as f32 / scale.gradient / 1300.0 - 1.0).abs() < 0.001);
         assert_eq!(others.hessian as f32 / scale.hessian, 99_999.0);
-        assert!(scale.gather(&stored, 0, &[0, 1], &mut [0; 2], &mut [0; 2]).is_none());
+        assert!(scale.gather(&stored, 0, Rows::new(&[0, 1]), &mut [0; 2], &mut [0; 2]).is_none());
+    }
+
+    #[test]
+    fn the_load_of_words_covers_each_of_them() {
+        let sums = |gradient, hessian, rows| Sums { gradient, hessian, rows };
+        let words = [sums(-64, 3, 1), sums(5, 16, 2), sums(0, 0, 0)].map(Sums::pack);
+        assert_eq!(Sums::load_of(&words), sums(64, 19, 3));
     }
 
     #[test]

@@ -79,7 +79,7 @@ impl Overflow<'_> {
 /// One worker's packed counters for one node.
 pub(crate) struct Counters {
     bins: Vec<[u64; 256]>,
-    /// What has been added since they were empty.
+    /// No counter holds more than this.
     load: Sums,
 }
 
@@ -107,6 +107,10 @@ impl Counters {
     }
 
     fn make_room(&mut self, load: Sums, node: usize, overflow: &Overflow<'_>) {
+        // Rows spread over many bins, so a look mostly finds room, for a fifth of a drain's cost.
+        if !(self.load + load).fits_packed() {
+            self.load = Sums::load_of(self.bins[..overflow.block.columns.len()].as_flattened());
+        }
         if !(self.load + load).fits_packed() {
             overflow.update(node, |histogram| self.drain(overflow.block, histogram));
         }
@@ -154,7 +158,7 @@ impl Accumulator {
         let mut used = 0;
         for (node, run) in chunk.order.runs().filter_map(|(node, run)| Some((built_as(node)?, run)))
         {
-            let (counters, run_rows) = (&mut self.counters[node], &chunk.order.rows[run.clone()]);
+            let (counters, run_rows) = (&mut self.counters[node], rows.slice(run.clone()));
             let packed = &mut packed[used..used + run.len()];
             match chunk.scale.gather(chunk.gradients, chunk.first_row, run_rows, spare, packed) {
                 Some(load) => {
@@ -162,7 +166,7 @@ impl Accumulator {
                     self.pieces.push((node, run, used));
                     used += packed.len();
                 }
-                None => add_heavy_run(chunk, run_rows, packed, counters, node, overflow),
+                None => add_heavy_run(chunk, run_rows.as_slice(), packed, counters, node, overflow),
             }
         }
         // Interleaving reads every row, so it pays only if enough of them are added.

@@ -305,10 +305,10 @@ impl Level<'_> {
                 continue;
             }
             let mut bins = &histogram[block.bins(position)];
-            if let Some(digit) = feature.digit {
+            if let Some(digit) = &feature.digit {
                 unbundled.clear();
                 unbundled.resize(feature.binning.bins(), Sums::default());
-                digit.add_up(bins, &mut unbundled);
+                digit.add_up(bins, total, &mut unbundled);
                 bins = &unbundled;
             }
             match feature.binning {

@@ -8,6 +8,7 @@ mod histogram;
 mod level;
 mod parents;
 mod plan;
+mod revalue;
 mod searched;
 mod shrink;
 mod sparse;
@@ -25,6 +26,7 @@ use level::{Lane, Level};
 use parents::Parents;
 pub(crate) use parents::usual_parent_bytes;
 pub(crate) use plan::{Extent, Plan};
+pub(crate) use revalue::{Moments, Totals, revalue};
 pub(crate) use searched::Searched;
 use sparse::{SparseColumns, SparseLane};
 
@@ -32,7 +34,7 @@ use crate::Params;
 use crate::bin_tree::BinTree;
 use crate::feature::{Constraints, Feature, OpenTo};
 use crate::lanes::spread_new;
-use crate::rows::{Applier, ApplyLane, Order, OrderShape, ScoredRows, Slots, Stripes};
+use crate::rows::{Applier, ApplyLane, Leaves, Order, OrderShape, ScoredRows, Slots, Stripes};
 
 /// The per-row state of the rows that trees are grown on, beside their scores.
 pub(crate) struct Workspace {
@@ -83,14 +85,17 @@ impl Workspace {
     /// the leaves to the scores; without, keeps the order for another look.
     pub fn settle(&self, rows: &ScoredRows, grown: &Grown, score: bool, job: &Job) -> Result<()> {
         let trees = std::slice::from_ref(&grown.tree);
-        let applier = Some(Applier::new(rows, trees)).filter(|it| score && it.sweeps());
+        let applier = Some(Applier::new(rows, trees))
+            .filter(|applier| score && (!grown.rows_follow || applier.beats_routing()));
         let stripes = rows.stripes(trees);
         spread_new(ApplyLane::default, rows.all_chunks(), job, |lane, chunk| {
             if let Some(applier) = &applier {
                 return applier.add_to(chunk, lane, job);
             }
             self.with_leaves(rows, grown, &stripes, chunk, lane, |order, buffer| {
-                if score { rows.add_leaves(chunk, &grown.tree, order, buffer) } else { Ok(()) }
+                let add = |scores: &mut _| Leaves::Routed(order).add(&grown.tree, None, scores);
+                let slot = rows.slot(chunk, grown.tree.output as usize);
+                if score { rows.scores.modify(slot, buffer, add) } else { Ok(()) }
             })
         })
         .map(drop)

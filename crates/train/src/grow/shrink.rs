@@ -7,7 +7,10 @@
 use outgrow_runtime::{Job, Result};
 
 use super::draft::Fitted;
-use super::{Grown, TreeInputs, Workspace};
+use super::revalue::add_up;
+use super::{Grown, Moments, TreeInputs, Workspace};
+use crate::Params;
+use crate::bin_tree::BinTree;
 use crate::lanes::spread_new;
 use crate::rows::ApplyLane;
 
@@ -15,9 +18,6 @@ use crate::rows::ApplyLane;
 const CHUNKS: usize = 4;
 /// A node's noise leans on its parent's as if that were this many of its own rows.
 const PARENT_ROWS: f64 = 2.0;
-
-/// The number of rows, and the sums of their gradients, squared gradients and hessians.
-type Moments = [f64; 4];
 
 /// Sets the values of a grown tree from those that were `fitted` to each node.
 pub(super) fn set_values(
@@ -28,16 +28,31 @@ pub(super) fn set_values(
     job: &Job,
 ) -> Result<()> {
     let params = inputs.params;
+    let shrinks = params.shrinkage > 0.0 && fitted.len() > 1;
+    let moments = if shrinks { measure(grown, inputs, state, job)? } else { Vec::new() };
+    // The weights of a sample make its gradients larger.
+    let first_square = inputs.first_square / (params.sample * params.sample);
+    shrink(&mut grown.tree, fitted, &moments, params.shrinkage, first_square, params);
+    Ok(())
+}
+
+/// Sets the values of `tree`, given the `moments` of its nodes if `shrinkage` is to apply, and
+/// the mean squared gradient before any tree.
+pub(super) fn shrink(
+    tree: &mut BinTree,
+    fitted: &[Fitted],
+    moments: &[Moments],
+    shrinkage: f64,
+    first_square: f64,
+    params: &Params,
+) {
     let mut withheld = vec![0.0; fitted.len()];
-    if params.shrinkage > 0.0 && fitted.len() > 1 {
-        let (moments, mut noises) = (measure(grown, inputs, state, job)?, vec![0.0; fitted.len()]);
+    if let Some([rows, _, squares, _]) = moments.first().filter(|_| shrinkage > 0.0) {
+        let mut noises = vec![0.0; fitted.len()];
         // Where the trees have explained most of the label, the rest is likely to be signal too.
-        let [rows, _, squares, _] = moments[0];
-        let unexplained =
-            (squares / rows * params.sample * params.sample / inputs.first_square).min(1.0);
-        let level = params.shrinkage * unexplained * unexplained.sqrt();
-        for (index, node) in grown.tree.nodes.iter().enumerate().filter(|(_, node)| !node.is_leaf())
-        {
+        let unexplained = (squares / rows / first_square).min(1.0);
+        let level = shrinkage * unexplained * unexplained.sqrt();
+        for (index, node) in tree.nodes.iter().enumerate().filter(|(_, node)| !node.is_leaf()) {
             let ([rows, gradients, squares, hessians], left) = (moments[index], node.left as usize);
             let own = if hessians > 0.0 {
                 (squares - gradients * gradients / rows).max(0.0) / hessians
@@ -48,7 +63,8 @@ pub(super) fn set_values(
             // The penalty lowers a light side's gain, by chance or not.
             let lighter = fitted[left].hessian.min(fitted[left + 1].hessian).max(f64::MIN_POSITIVE);
             let chance = level * noise * lighter / (lighter + params.l2);
-            let doubt = 1.0 / (1.0 + (fitted[index].gain / chance).powi(2));
+            let gain = fitted[index].gain;
+            let doubt = if gain > 0.0 { 1.0 / (1.0 + (gain / chance).powi(2)) } else { 1.0 };
             for side in [left, left + 1] {
                 withheld[side] =
                     withheld[index] + doubt * (fitted[side].value - fitted[index].value);
@@ -56,11 +72,10 @@ pub(super) fn set_values(
             }
         }
     }
-    for ((node, fitted), withheld) in grown.tree.nodes.iter_mut().zip(fitted).zip(withheld) {
+    for ((node, fitted), withheld) in tree.nodes.iter_mut().zip(fitted).zip(withheld) {
         let [low, high] = fitted.bounds;
         node.value = ((fitted.value - withheld).max(low).min(high) * params.learning_rate) as f32;
     }
-    Ok(())
 }
 
 fn measure(
@@ -103,9 +118,7 @@ fn measure(
     let add = |a: Moments, b: Moments| std::array::from_fn(|index| a[index] + b[index]);
     let mut moments = vec![[0.0; 4]; nodes.len()];
     found.into_iter().for_each(|(_, node, more)| moments[node] = add(moments[node], more));
-    for (index, node) in nodes.iter().enumerate().rev().filter(|(_, node)| !node.is_leaf()) {
-        moments[index] = add(moments[node.left as usize], moments[node.left as usize + 1]);
-    }
+    add_up(&grown.tree, &mut moments);
     Ok(moments)
 }
 

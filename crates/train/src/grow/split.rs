@@ -74,6 +74,23 @@ impl Rules {
         self.leaf(gradient, hessian, bounds).0
     }
 
+    /// Twice the loss that a leaf saves.
+    pub fn saved(&self, sums: Sums, bounds: Bounds) -> f64 {
+        let [gradient, hessian, _] = self.real(sums);
+        self.leaf(gradient, hessian, bounds).1
+    }
+
+    /// The bounds of the `sides` of a split, which keep to the feature's monotone `direction`.
+    pub fn side_bounds(&self, sides: [Sums; 2], bounds: Bounds, direction: i8) -> [Bounds; 2] {
+        let middle = (self.value(sides[0], bounds) + self.value(sides[1], bounds)) / 2.0;
+        let (lower, upper) = ([bounds[0], middle], [middle, bounds[1]]);
+        match direction {
+            0 => [bounds, bounds],
+            1 => [lower, upper],
+            _ => [upper, lower],
+        }
+    }
+
     /// The gradient, the hessian and the rows as plain numbers.
     pub fn real(&self, sums: Sums) -> [f64; 3] {
         [

@@ -22,6 +22,20 @@ impl<'a> Rows<'a> {
         Self { rows, limit: if rows.is_empty() { 0 } else { usize::from(highest) + 1 } }
     }
 
+    /// The numbers.
+    pub fn as_slice(self) -> &'a [u16] {
+        self.rows
+    }
+
+    /// Sets `out` to the value of each row.
+    pub fn gather(self, values: &[u32], out: &mut [u32]) {
+        assert!(values.len() >= self.limit);
+        for (out, row) in out.iter_mut().zip(self.rows) {
+            // SAFETY: every row is below `limit`, and `values` is not shorter than that.
+            *out = unsafe { *values.get_unchecked(usize::from(*row)) };
+        }
+    }
+
     /// Some of the rows.
     pub fn slice(self, range: Range<usize>) -> Self {
         Self { rows: &self.rows[range], limit: self.limit }

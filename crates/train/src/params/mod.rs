@@ -161,11 +161,11 @@ parameters! {
         feature_fraction: f64 = 1.0, SHARE;
         /// The share of a tree's features that each split may use.
         split_feature_fraction: f64 = 1.0, SHARE;
-        /// Grow trees on this share of the rows, drawn by the size of their gradients into a
-        /// smaller store. Much faster when the data is read from disk.
+        /// Choose splits on this share of the rows, drawn by the size of their gradients into a
+        /// smaller store. Leaf values still come from all rows. Much faster on a large table.
         sample: f64 = 1.0, SHARE;
         /// The number of rounds grown on one draw of `sample`.
-        sample_rounds: u32 = 4, at_least(1.0);
+        sample_rounds: u32 = 8, at_least(1.0);
     }
     "Trees" {
         /// The most splits on the way from the root to a leaf.

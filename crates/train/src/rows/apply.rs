@@ -5,24 +5,30 @@ use std::ops::Range;
 use outgrow_runtime::{Job, Result};
 use outgrow_store::columns::{ColumnId, Selection};
 
-use super::{ApplyLane, OrderShape, STRIPE_WIDTH, ScoredRows, Stripes, sized};
+use super::{
+    ApplyLane, Cursor, Order, OrderShape, Router, STRIPE_WIDTH, ScoredRows, Stripes, sized,
+};
 use crate::bin_tree::BinTree;
-use crate::kernel::LeafFinder;
+use crate::kernel::{LeafFinder, prefetch};
 use crate::lanes::spread_new;
+
+/// A finder with more work than this is slower than one level of routing.
+const MOST_WORK: usize = 200;
+/// So many trees share one reading of the columns.
+const FOUND_TOGETHER: usize = 8;
 
 /// Trees whose columns fit one window, so that their leaves can be found without routing.
 struct Sweep {
     columns: Vec<ColumnId>,
     selection: Selection,
-    /// Each with its output.
-    finders: Vec<(LeafFinder, usize)>,
+    finders: Vec<LeafFinder>,
 }
 
 /// Some trees, ready to be added to one chunk after another.
 pub(crate) struct Applier<'a> {
     rows: &'a ScoredRows,
     trees: &'a [BinTree],
-    /// Sweeps that cover the trees in order, if there are such.
+    /// One sweep for all of the trees or else one for each, if there are such.
     sweeps: Option<Vec<Sweep>>,
     stripes: Stripes<'a>,
     shape: OrderShape,
@@ -46,7 +52,7 @@ impl Sweep {
             let place = |feature: usize| {
                 columns.partition_point(|column| *column < layout.column(feature, tree.copy))
             };
-            Some((LeafFinder::new(tree, place)?, tree.output as usize))
+            LeafFinder::new(tree, place)
         };
         let finders = trees.iter().map(finder).collect::<Option<_>>()?;
         Some(Self { columns, selection, finders })
@@ -72,32 +78,86 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// Whether it finds leaves without routing, which is faster than routing even one level.
-    pub fn sweeps(&self) -> bool {
-        self.sweeps.is_some() && LeafFinder::takes(self.rows.scores.length())
+    /// Whether it finds leaves from the root in less time than routing rows one more level takes.
+    pub fn beats_routing(&self) -> bool {
+        let is_light =
+            |sweep: &Sweep| sweep.finders.iter().all(|finder| finder.work() <= MOST_WORK);
+        self.sweeps.as_ref().is_some_and(|sweeps| sweeps.iter().all(is_light))
+            && LeafFinder::takes(self.rows.scores.length())
     }
 
     pub fn add_to(&self, chunk: usize, lane: &mut ApplyLane, job: &Job) -> Result<()> {
-        let count = self.rows.data.chunks()[chunk].rows;
-        match self.sweeps.as_ref().filter(|_| LeafFinder::takes(count)) {
-            Some(sweeps) => sweeps.iter().try_for_each(|sweep| self.sweep(sweep, chunk, lane)),
-            None => self.route(chunk, lane, job),
+        let (rows, ApplyLane { order, scores, router }) = (self.rows, lane);
+        let targets =
+            rows.data.layout.roles.counts.map(|_| rows.data.targets(chunk)).transpose()?;
+        let counts = targets.as_ref().and_then(|targets| targets.counts());
+        let mut walk = self.walk(chunk);
+        for (index, tree) in self.trees.iter().enumerate() {
+            job.check_cancelled()?;
+            let leaves = walk.leaves(index, order, router)?;
+            let slot = rows.slot(chunk, tree.output as usize);
+            rows.scores.modify(slot, scores, |scores| leaves.add(tree, counts, scores))?;
         }
+        Ok(())
     }
 
-    fn sweep(&self, sweep: &Sweep, chunk: usize, lane: &mut ApplyLane) -> Result<()> {
-        let (rows, data) = (self.rows, &self.rows.data);
-        let window = data.reader.window(chunk, &sweep.selection)?;
-        let columns: Vec<&[u8]> = sweep.columns.iter().map(|id| window.cells(*id)).collect();
-        let targets = data.layout.roles.counts.map(|_| data.targets(chunk)).transpose()?;
-        let counts = targets.as_ref().and_then(|targets| targets.counts());
-        let count = data.chunks()[chunk].rows;
-        let leaves: &mut [u8] =
-            &mut bytemuck::cast_slice_mut(sized(&mut lane.order, count.div_ceil(4)))[..count];
-        sweep.finders.iter().try_for_each(|(finder, output)| {
-            finder.find(&columns, leaves);
-            let values = leaves.iter().map(|leaf| finder.values[usize::from(*leaf)]);
-            rows.scores.modify(rows.slot(chunk, *output), &mut lane.scores, |scores| {
+    pub fn walk(&self, chunk: usize) -> Walk<'_> {
+        Walk { applier: self, chunk, cursor: self.stripes.cursor(chunk) }
+    }
+}
+
+/// Takes the rows of one chunk down one tree after another.
+pub(crate) struct Walk<'a> {
+    applier: &'a Applier<'a>,
+    chunk: usize,
+    cursor: Cursor<'a>,
+}
+
+/// Where the rows of a chunk end in a tree.
+#[derive(Clone, Copy)]
+pub(crate) enum Leaves<'a> {
+    /// Each row's leaf, as the finder numbers them.
+    Found(&'a [u8], &'a LeafFinder),
+    /// The rows of the view, by leaf.
+    Routed(Order<'a>),
+}
+
+impl Walk<'_> {
+    /// The leaves of the applier's tree with this `index`. Ask for each in turn, with one `buffer`.
+    pub fn leaves<'b>(
+        &'b mut self,
+        index: usize,
+        buffer: &'b mut Vec<u32>,
+        router: &mut Router,
+    ) -> Result<Leaves<'b>> {
+        let (Applier { rows, trees, sweeps, shape, .. }, chunk) = (self.applier, self.chunk);
+        let count = rows.data.chunks()[chunk].rows;
+        let Some(sweeps) = sweeps.as_ref().filter(|_| LeafFinder::takes(count)) else {
+            let (slot, layout) = (sized(buffer, shape.slot_length()), &rows.data.layout);
+            rows.start_order(chunk, *shape, slot)?;
+            while shape.advance(slot, &trees[index], layout, &mut self.cursor, router)? {}
+            return Ok(Leaves::Routed(shape.view(slot)));
+        };
+        let (number, place) = if sweeps.len() == 1 { (0, index) } else { (index, 0) };
+        let (sweep, first) = (&sweeps[number], place - place % FOUND_TOGETHER);
+        let finders = &sweep.finders[first..sweep.finders.len().min(first + FOUND_TOGETHER)];
+        let buffer = sized(buffer, (finders.len() * count).div_ceil(4));
+        let leaves = &mut bytemuck::cast_slice_mut(buffer)[..finders.len() * count];
+        if place == first {
+            let window = rows.data.reader.window(chunk, &sweep.selection)?;
+            let columns: Vec<&[u8]> = sweep.columns.iter().map(|id| window.cells(*id)).collect();
+            LeafFinder::find(finders, &columns, leaves);
+        }
+        Ok(Leaves::Found(&leaves[(place - first) * count..][..count], &sweep.finders[place]))
+    }
+}
+
+impl Leaves<'_> {
+    /// Adds the values of the leaves to the scores of the rows that have `counts` in the view.
+    pub fn add(self, tree: &BinTree, counts: Option<&[u8]>, scores: &mut [f32]) {
+        match self {
+            Self::Found(leaves, finder) => {
+                let values = leaves.iter().map(|leaf| finder.values[usize::from(*leaf)]);
                 let sums = scores.iter_mut().zip(values);
                 match counts {
                     None => sums.for_each(|(score, value)| *score += value),
@@ -105,21 +165,15 @@ impl<'a> Applier<'a> {
                         *score += value * f32::from(*count > 0);
                     }),
                 }
-            })
-        })
-    }
-
-    fn route(&self, chunk: usize, lane: &mut ApplyLane, job: &Job) -> Result<()> {
-        let Self { rows, shape, .. } = *self;
-        let slot = sized(&mut lane.order, shape.slot_length());
-        let mut cursor = self.stripes.cursor(chunk);
-        for tree in self.trees {
-            job.check_cancelled()?;
-            rows.start_order(chunk, shape, slot)?;
-            while shape.advance(slot, tree, &rows.data.layout, &mut cursor, &mut lane.router)? {}
-            rows.add_leaves(chunk, tree, shape.view(slot), &mut lane.scores)?;
+            }
+            Self::Routed(order) => {
+                scores.chunks(16).for_each(|line| prefetch(line.as_ptr().cast()));
+                for (node, rows) in order.runs() {
+                    let value = tree.nodes[node].value;
+                    order.rows[rows].iter().for_each(|row| scores[usize::from(*row)] += value);
+                }
+            }
         }
-        Ok(())
     }
 }
 

@@ -12,7 +12,7 @@ use std::ops::Range;
 use outgrow_runtime::{Job, Result};
 use outgrow_store::columns::ColumnId;
 
-pub(crate) use apply::Applier;
+pub(crate) use apply::{Applier, Leaves};
 pub(crate) use compact::{Compactor, Picks};
 pub(crate) use order::{Order, OrderShape, Router};
 pub use spill::Slots;
@@ -110,22 +110,5 @@ impl ScoredRows {
         let counts = targets.as_ref().and_then(|targets| targets.counts());
         shape.start(slot, rows, counts.map(|counts| |row: usize| counts[row] > 0));
         Ok(())
-    }
-
-    /// Adds to each row's score the value of the leaf that `order` has it in.
-    pub fn add_leaves(
-        &self,
-        chunk: usize,
-        tree: &BinTree,
-        order: Order<'_>,
-        buffer: &mut Vec<f32>,
-    ) -> Result<()> {
-        self.scores.modify(self.slot(chunk, tree.output as usize), buffer, |scores| {
-            scores.chunks(16).for_each(|line| crate::kernel::prefetch(line.as_ptr().cast()));
-            for (node, rows) in order.runs() {
-                let value = tree.nodes[node].value;
-                order.rows[rows].iter().for_each(|row| scores[usize::from(*row)] += value);
-            }
-        })
     }
 }

@@ -13,7 +13,9 @@ fn paths(tree: &Tree, node: usize) -> Vec<Vec<u32>> {
 fn predictions_follow_monotone_constraints() {
     let store = store(HILLS, &hills(3000));
     for (seed, extra) in
-        ["", "objective=absolute", "max-leaves=7", "l1=3 row-fraction=0.5"].into_iter().enumerate()
+        ["", "objective=absolute", "max-leaves=7", "l1=3 row-fraction=0.5", "sample=0.2"]
+            .into_iter()
+            .enumerate()
     {
         let member = train(&store, &format!("trees=30 monotone=a:-1,d:+1 seed={seed} {extra}"));
         for row in hills(100) {

@@ -16,10 +16,11 @@ fn mixed(rows: usize) -> Store {
     store("a,b,d,e,y,c1,c2,weight", &table)
 }
 
-const SETTINGS: [&str; 3] = [
+const SETTINGS: [&str; 4] = [
     "trees=6 depth=7",
     "trees=6 depth=9 max-leaves=40 row-fraction=0.7 feature-fraction=0.8 split-feature-fraction=0.7",
     "trees=6 objective=quantile sample=0.3 sample-rounds=4",
+    "trees=6 sample=0.3 sample-rounds=2",
 ];
 
 #[test]
@@ -74,11 +75,14 @@ fn a_resumed_run_gives_the_same_member() {
 #[test]
 fn more_trees_on_top_of_a_member_equal_one_longer_run() {
     let (store, job) = (mixed(5000), job());
-    let first = train(&store, "trees=10");
-    let continued = train_with(&store, "trees=10", &job, |training| {
-        Training { start: Some(&first), ..training }.run(&job)
-    });
-    assert!(continued.unwrap().member == train(&store, "trees=20"));
+    for settings in ["", "sample=0.3 sample-rounds=4", "sample=0.3 sample-rounds=5"] {
+        let first = train(&store, &format!("trees=10 {settings}"));
+        let continued = train_with(&store, &format!("trees=10 {settings}"), &job, |training| {
+            Training { start: Some(&first), ..training }.run(&job)
+        });
+        let longer = train(&store, &format!("trees=20 {settings}"));
+        assert!(continued.unwrap().member == longer, "{settings}");
+    }
 }
 
 #[test]

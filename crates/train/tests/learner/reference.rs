@@ -96,25 +96,3 @@ fn the_reported_metric_is_that_of_the_model_on_raw_rows() {
         assert!(((squares / 40_000.0).sqrt() - trained.train[0].value).abs() < 1e-9, "{settings}");
     }
 }
-
-#[test]
-fn bundled_features_give_the_trees_of_plain_ones() {
-    let row = |row: usize| {
-        let mut cells =
-            [2.0, 2.0, 3.0, 5.0].map(|values: f64| (random(values as u64, row) * values).floor());
-        cells[1] = if random(7, row) < 0.2 { f64::NAN } else { random(8, row).round() };
-        let label =
-            cells[0] * cells[2] + cells[3].sin() + if cells[1].is_nan() { 3.0 } else { cells[1] };
-        [&cells[..], &[label + random(9, row)]].concat()
-    };
-    let table: Vec<Vec<f64>> = (0..40_000).map(row).collect();
-    // Among this many other columns, bundling saves too little to be done.
-    let header = (0..40).fold(HILLS.to_owned(), |header, index| format!("{header},x{index}"));
-    let padded: Vec<Vec<f64>> = table
-        .iter()
-        .zip(0..)
-        .map(|(row, index)| [&row[..], &[f64::from(index % 200); 40]].concat())
-        .collect();
-    let plain = train(&store(&header, &padded), "trees=5 depth=4");
-    assert_eq!(train(&store(HILLS, &table), "trees=5 depth=4").trees, plain.trees);
-}

@@ -1,0 +1,53 @@
+use outgrow_train::Training;
+
+use crate::table::{HILLS, hills, job, score, store, train, train_with, try_train};
+
+#[test]
+fn leaves_have_the_values_and_the_counts_of_all_rows() {
+    let table = hills(20_000);
+    let settings = "trees=1 depth=3 sample=0.02 learning-rate=1 shrinkage=0 l2=0";
+    let member = train(&store(HILLS, &table), settings);
+    let mut rows: Vec<[f64; 2]> =
+        table.iter().map(|row| [score(&member, &row[..4]), row[4]]).collect();
+    rows.sort_by(|a, b| a[0].total_cmp(&b[0]));
+    let mut counts = Vec::new();
+    for leaf in rows.chunk_by(|a, b| a[0] == b[0]) {
+        let mean = leaf.iter().map(|[_, label]| label).sum::<f64>() / leaf.len() as f64;
+        assert!((mean - leaf[0][0]).abs() < 1e-3, "{mean} against {}", leaf[0][0]);
+        counts.push(leaf.len() as f64);
+    }
+    let mut leaves: Vec<_> = member.trees[0].nodes.iter().filter(|it| it.split.is_none()).collect();
+    leaves.sort_by(|a, b| a.value.total_cmp(&b.value));
+    assert_eq!(counts.len(), 8);
+    assert_eq!(leaves.iter().map(|leaf| leaf.cover).collect::<Vec<_>>(), counts);
+}
+
+#[test]
+fn many_large_steps_on_one_sample_do_not_overshoot() {
+    let store = store(HILLS, &hills(20_000));
+    let error = |settings: &str| try_train(&store, settings).unwrap().train[0].value;
+    let all = error("trees=60 learning-rate=1");
+    for rounds in [1, 8, 30] {
+        let sampled = error(&format!("trees=60 learning-rate=1 sample=0.1 sample-rounds={rounds}"));
+        assert!(sampled < 1.3 * all, "{sampled} against {all} with {rounds} rounds");
+    }
+}
+
+#[test]
+fn a_sample_too_small_for_one_row_is_replaced_by_all_rows() {
+    let store = store(HILLS, &hills(200));
+    let error = |settings: &str| try_train(&store, settings).unwrap().train[0].value;
+    assert!(error("trees=30 sample=0.000001") < 1.2 * error("trees=30"));
+}
+
+#[test]
+fn a_member_that_ends_between_two_draws_can_come_from_other_settings() {
+    let (store, job) = (store(HILLS, &hills(5000)), job());
+    let first = try_train(&store, "trees=3 learning-rate=1").unwrap();
+    let continued = train_with(&store, "trees=5 sample=0.5 learning-rate=0.5", &job, |training| {
+        Training { start: Some(&first.member), ..training }.run(&job)
+    });
+    let continued = continued.unwrap();
+    assert_eq!((continued.rounds, &continued.member.trees[..3]), (8, &first.member.trees[..]));
+    assert!(continued.train[0].value < 0.95 * first.train[0].value);
+}
