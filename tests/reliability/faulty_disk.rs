@@ -61,7 +61,11 @@ macro_rules! intercept {
             let path = std::fs::read_link(format!("/proc/self/fd/{file}")).unwrap_or_default();
             // SAFETY: the arguments are the caller's, for the same call.
             let call = || unsafe { libc::syscall(libc::$call, file, $($argument),*) };
-            pass_on(Action::$action, path, call) as $result
+            let result = pass_on(Action::$action, path.clone(), call) as $result;
+            if libc::$call == libc::SYS_ftruncate && result == 0 {
+                crate::small_disk::note_use(&path);
+            }
+            result
         }
     )*};
 }

@@ -14,8 +14,16 @@ use outgrow_runtime::{MIB, hash};
 
 use crate::support::*;
 
-/// Folders that pass for disks, and their sizes.
-static DISKS: Mutex<Vec<(PathBuf, u64)>> = Mutex::new(Vec::new());
+/// Folders that pass for disks, their sizes, and the most that has been in use.
+static DISKS: Mutex<Vec<(PathBuf, u64, u64)>> = Mutex::new(Vec::new());
+
+/// To be called whenever a `file` has been given its size.
+pub fn note_use(file: &Path) {
+    let mut disks = DISKS.lock().unwrap();
+    if let Some((folder, _, most)) = disks.iter_mut().find(|disk| file.starts_with(&disk.0)) {
+        *most = open_bytes(folder).max(*most);
+    }
+}
 
 #[allow(unsafe_code)]
 #[unsafe(no_mangle)]
@@ -26,7 +34,7 @@ unsafe extern "C" fn statvfs(name: *const c_char, status: *mut libc::statvfs) ->
         (Path::new(OsStr::from_bytes(CStr::from_ptr(name).to_bytes())), &mut *status)
     };
     // Any other folder reports no size, and so is never refused.
-    if let Some((folder, size)) =
+    if let Some((folder, size, _)) =
         DISKS.lock().unwrap().iter().find(|disk| name.starts_with(&disk.0))
     {
         (status.f_frsize, status.f_blocks) = (1, *size);
@@ -42,7 +50,6 @@ fn open_bytes(folder: &Path) -> u64 {
     inside.filter_map(|file| fs::metadata(file).ok()).map(|status| status.len()).sum()
 }
 
-#[derive(Default)]
 struct Seen {
     phases: Vec<String>,
     most_bytes: u64,
@@ -52,13 +59,12 @@ struct Seen {
 fn train(table: &Array2<f32>, settings: &[(&str, &str)], size: u64) -> (Result<()>, Seen) {
     let folder = tempfile::tempdir().unwrap();
     let disk = folder.path().canonicalize().unwrap();
-    DISKS.lock().unwrap().push((disk.clone(), size));
-    let seen = Arc::new(Mutex::new(Seen::default()));
-    let noted = Arc::clone(&seen);
+    DISKS.lock().unwrap().push((disk.clone(), size, 0));
+    let phases = Arc::new(Mutex::new(Vec::new()));
+    let noted = Arc::clone(&phases);
     let job = job_in(&disk).memory(64 * MIB).observer(move |event| {
-        if let (Event::Progress { phase, .. }, mut seen) = (event, noted.lock().unwrap()) {
-            seen.phases.push(phase.to_owned());
-            seen.most_bytes = seen.most_bytes.max(open_bytes(&disk));
+        if let Event::Progress { phase, .. } = event {
+            noted.lock().unwrap().push(phase.to_owned());
         }
     });
     let job = job.build().unwrap();
@@ -68,7 +74,9 @@ fn train(table: &Array2<f32>, settings: &[(&str, &str)], size: u64) -> (Result<(
     let trainer =
         all.fold(Trainer::new("c0"), |trainer, (name, to)| trainer.set(name, to).unwrap());
     let outcome = trainer.train(data, &job).map(drop);
-    (outcome, std::mem::take(&mut seen.lock().unwrap()))
+    let own = DISKS.lock().unwrap().extract_if(.., |one| one.0 == disk).next();
+    let phases = std::mem::take(&mut *phases.lock().unwrap());
+    (outcome, Seen { phases, most_bytes: own.unwrap().2 })
 }
 
 /// A disk `slack` larger than what the run really uses will do. One that is `slack` smaller is
@@ -79,7 +87,7 @@ fn assert_estimated(table: &Array2<f32>, settings: &[(&str, &str)], slack: u64, 
     // Every check asks for one mebibyte more than its estimate.
     train(table, settings, most_bytes + MIB + slack).0.unwrap();
     let (outcome, seen) = train(table, settings, most_bytes + MIB - slack);
-    let refusal = outcome.unwrap_err();
+    let refusal = outcome.expect_err(&format!("{settings:?} takes {most_bytes} bytes"));
     assert_eq!(refusal.kind(), ErrorKind::Io);
     assert!(refusal.to_string().starts_with("training on this table needs"), "{refusal}");
     assert!(!seen.phases.contains(&spared.to_owned()));
@@ -93,8 +101,9 @@ fn random_table(rows: usize, columns: usize, values: u64) -> Array2<f32> {
 #[test]
 fn samples_and_copied_views_are_counted_before_the_ingest() {
     let table = random_table(60_000, 16, 200);
-    for settings in [[("sample", "0.5")], [("valid-fraction", "0.5")]] {
-        assert_estimated(&table, &settings, MIB / 16, "survey");
+    let drawn_twice = [("sample", "0.5"), ("sample-rounds", "1"), ("trees", "2")];
+    for settings in [&drawn_twice[..1], &drawn_twice, &[("valid-fraction", "0.5")]] {
+        assert_estimated(&table, settings, MIB / 16, "survey");
     }
 }
 

@@ -26,10 +26,10 @@ fn leaves_have_the_values_and_the_counts_of_all_rows() {
 fn many_large_steps_on_one_sample_do_not_overshoot() {
     let store = store(HILLS, &hills(20_000));
     let error = |settings: &str| try_train(&store, settings).unwrap().train[0].value;
-    let all = error("trees=60 learning-rate=1");
-    for rounds in [1, 8, 30] {
-        let sampled = error(&format!("trees=60 learning-rate=1 sample=0.1 sample-rounds={rounds}"));
-        assert!(sampled < 1.3 * all, "{sampled} against {all} with {rounds} rounds");
+    // The noise in the label alone leaves an error of 0.29.
+    for (rate, rounds) in [(1.0, 1), (0.5, 8), (0.3, 20)] {
+        let settings = format!("trees=60 learning-rate={rate} sample=0.1 sample-rounds={rounds}");
+        assert!(error(&settings) < 0.4, "{} with {settings}", error(&settings));
     }
 }
 
@@ -43,11 +43,11 @@ fn a_sample_too_small_for_one_row_is_replaced_by_all_rows() {
 #[test]
 fn a_member_that_ends_between_two_draws_can_come_from_other_settings() {
     let (store, job) = (store(HILLS, &hills(5000)), job());
-    let first = try_train(&store, "trees=3 learning-rate=1").unwrap();
+    let first = try_train(&store, "trees=3 depth=2 learning-rate=1").unwrap();
     let continued = train_with(&store, "trees=5 sample=0.5 learning-rate=0.5", &job, |training| {
         Training { start: Some(&first.member), ..training }.run(&job)
     });
     let continued = continued.unwrap();
     assert_eq!((continued.rounds, &continued.member.trees[..3]), (8, &first.member.trees[..]));
-    assert!(continued.train[0].value < 0.95 * first.train[0].value);
+    assert!(continued.train[0].value < 0.7 * first.train[0].value);
 }

@@ -73,7 +73,9 @@ impl<'a> Checkpoint<'a> {
         let defaults = Params::default().settings();
         let then =
             |name: &String| identity.get(name).or_else(|| defaults.get(name.strip_prefix("--")?));
-        let differs = |name: &&String| then(name) != self.identity.get(*name);
+        let takes_all_rows = self.identity.get("--sample") == defaults.get("sample");
+        let matters = |name: &String| !(takes_all_rows && name == "--sample-rounds");
+        let differs = |name: &&String| matters(name) && then(name) != self.identity.get(*name);
         if let Some(name) = identity.keys().chain(self.identity.keys()).find(differs) {
             let [then, now] = [then(name), self.identity.get(name)]
                 .map(|value| value.map_or("unset", String::as_str));
