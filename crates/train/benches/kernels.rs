@@ -26,7 +26,7 @@ fn kernels(criterion: &mut Criterion) {
                 interleave(columns, &mut quads);
                 accumulate_quads(
                     &quads,
-                    None,
+                    &[],
                     Rows::new(&rows),
                     &packed,
                     &mut counters,

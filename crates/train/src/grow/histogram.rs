@@ -176,12 +176,14 @@ impl Accumulator {
         let mut rest = chunk.columns;
         while !rest.is_empty() {
             let first = chunk.columns.len() - rest.len();
-            let width = if interleaves && rest.len() == GROUP + 1 { GROUP + 1 } else { GROUP };
+            // The columns that make no group of their own are shared among the last groups.
+            let (groups, odd) = (rest.len() / GROUP, rest.len() % GROUP);
+            let width = GROUP + if interleaves { odd / groups.max(1) } else { 0 };
             let columns;
             (columns, rest) = rest.split_at(width.min(rest.len()));
             let four = columns.first_chunk().filter(|_| interleaves);
             four.inspect(|four| interleave(**four, quads));
-            let fifth = columns.get(GROUP).copied();
+            let more = columns.get(GROUP..).unwrap_or_default();
             for (node, run, start) in &self.pieces {
                 let counters = &mut self.counters[*node].bins[first..];
                 let mut done = 0;
@@ -190,7 +192,7 @@ impl Accumulator {
                     let rows = rows.slice(run.start + done..run.start + done + count);
                     let packed = &packed[start + done..][..count];
                     match four {
-                        Some(_) => accumulate_quads(quads, fifth, rows, packed, counters, upcoming),
+                        Some(_) => accumulate_quads(quads, more, rows, packed, counters, upcoming),
                         None => accumulate(columns, rows, packed, counters, upcoming),
                     }
                     done += count;

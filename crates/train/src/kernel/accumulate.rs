@@ -89,28 +89,46 @@ pub fn interleave(columns: [&[u8]; 4], quads: &mut [[u8; 4]]) {
     );
 }
 
-/// As [`accumulate`], for four columns that have been through [`interleave`], and perhaps a
-/// `fifth`, which costs less here than in a pass of its own.
-#[inline(never)]
+/// As [`accumulate`], for four columns that have been through [`interleave`], and up to three
+/// `more`, which cost less here than in a pass of their own.
 pub fn accumulate_quads(
     quads: &[[u8; 4]],
-    fifth: Option<&[u8]>,
+    more: &[&[u8]],
     rows: Rows<'_>,
     packed: &[u64],
     counters: &mut [[u64; 256]],
     upcoming: Upcoming,
 ) {
-    assert!(quads.len() >= rows.limit && fifth.is_none_or(|fifth| fifth.len() >= rows.limit));
-    // SAFETY: every row is below `rows.limit`, and `quads` is not shorter than that.
-    let quad = |row: usize| u32::from_le_bytes(unsafe { *quads.get_unchecked(row) });
-    let Some(fifth) = fifth else {
-        return add_rows(quad, u32::to_le_bytes, rows, packed, &mut counters[..4], upcoming);
+    match more.len() {
+        0 => quads_and_more::<4>(quads, more, rows, packed, counters, upcoming),
+        1 => quads_and_more::<5>(quads, more, rows, packed, counters, upcoming),
+        2 => quads_and_more::<6>(quads, more, rows, packed, counters, upcoming),
+        _ => quads_and_more::<7>(quads, more, rows, packed, counters, upcoming),
+    }
+}
+
+#[inline(never)]
+fn quads_and_more<const WIDTH: usize>(
+    quads: &[[u8; 4]],
+    more: &[&[u8]],
+    rows: Rows<'_>,
+    packed: &[u64],
+    counters: &mut [[u64; 256]],
+    upcoming: Upcoming,
+) {
+    assert!(more.len() == WIDTH - 4 && more.iter().all(|column| column.len() >= rows.limit));
+    assert!(quads.len() >= rows.limit);
+    let more: [&[u8]; 3] = std::array::from_fn(|index| more.get(index).copied().unwrap_or(&[]));
+    // SAFETY: every row is below `rows.limit`, and nothing that is read is shorter than that.
+    let load = |row: usize| unsafe {
+        let mut word = u64::from(u32::from_le_bytes(*quads.get_unchecked(row)));
+        for (index, column) in more.iter().enumerate().take(WIDTH - 4) {
+            word |= u64::from(*column.get_unchecked(row)) << (32 + 8 * index);
+        }
+        word
     };
-    // SAFETY: nor is `fifth`.
-    let load =
-        |row: usize| u64::from(quad(row)) | u64::from(unsafe { *fifth.get_unchecked(row) }) << 32;
-    let bins = |word: u64| [0, 8, 16, 24, 32].map(|shift| (word >> shift) as u8);
-    add_rows(load, bins, rows, packed, &mut counters[..5], upcoming);
+    let bins = |word: u64| std::array::from_fn::<u8, WIDTH, _>(|at| (word >> (8 * at)) as u8);
+    add_rows(load, bins, rows, packed, &mut counters[..WIDTH], upcoming);
 }
 
 const STEP: usize = 4;
@@ -162,7 +180,8 @@ mod tests {
 
     #[test]
     fn matches_the_plain_loop() {
-        for (width, count) in [(1, 0), (1, 7), (2, 1), (3, 64), (4, 301), (5, 3), (5, 300)] {
+        for (width, count) in [(1, 0), (1, 7), (2, 1), (3, 64), (4, 301), (5, 3), (6, 300), (7, 90)]
+        {
             let columns: Vec<Vec<u8>> =
                 (0..width).map(|key| (0..500).map(|row| keyed(key, row) as u8).collect()).collect();
             let rows: Vec<u16> = (0..count).map(|index| (keyed(9, index) % 500) as u16).collect();
@@ -183,10 +202,9 @@ mod tests {
             if let Some(four) = columns.first_chunk() {
                 let (mut quads, mut fast) = ([[0; 4]; 500], vec![[0; 256]; columns.len()]);
                 interleave(*four, &mut quads);
-                let fifth = columns.get(4).copied();
                 accumulate_quads(
                     &quads,
-                    fifth,
+                    &columns[4..],
                     Rows::new(&rows),
                     &packed,
                     &mut fast,
