@@ -39,9 +39,9 @@ pub(super) fn prepare(training: &Training<'_>, job: &Job) -> Result<Prepared> {
         training.features.map_or_else(|| (0..store.features.len()).collect(), <[usize]>::to_vec);
     let own_bytes = |column: &usize| {
         let (own, bins) = (&store.features[*column], store.features[*column].binning.bins());
-        let may_bundle = Bundles::may_take(bins, layout.rows) && !store.columns.is_sparse(own.bins);
+        let is_dense = !store.columns.is_sparse(own.bins);
         (size_of::<Feature>() + 160 + 8 * bins) as u64
-            + u64::from(may_bundle) * Bundles::FEATURE_BYTES
+            + u64::from(is_dense) * Bundles::feature_bytes(bins, layout.rows)
     };
     let own_memory = columns.iter().map(own_bytes).sum::<u64>() + sparse_bytes(training);
     let own_memory = job.budget().reserve(own_memory, "the features")?;

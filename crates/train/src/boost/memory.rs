@@ -6,6 +6,7 @@ use outgrow_runtime::{Job, KIB, Reservation, Result};
 use super::quantiles::Residuals;
 use super::review::Review;
 use crate::bin_tree::BinTree;
+use crate::bundle::Bundles;
 use crate::dataset::Layout;
 use crate::grow::{Extent, Plan, Spread};
 use crate::{Objective, Params};
@@ -22,7 +23,10 @@ pub fn smallest_training_memory(
     threads: usize,
 ) -> u64 {
     let extent = Extent::new(params, rows, features, features + 8, threads);
-    let cuts = features as u64 * (256 + 8 * rows.min(u64::from(params.bins) + 1));
+    let bins = rows.min(u64::from(params.bins) + 1);
+    let few_bins = bins.min(Bundles::MOST_BINS as u64);
+    let bundled = 8 * few_bins + Bundles::feature_bytes(few_bins as usize, rows);
+    let cuts = features as u64 * (256 + bundled.max(8 * bins));
     let trees = tree_bytes(params, &extent, outputs);
     let trees = if may_stop_early(params) { trees / u64::from(params.trees) } else { trees };
     Plan::new(&extent, 0).bytes(&extent) + side_bytes(params, &extent, outputs) + cuts + trees

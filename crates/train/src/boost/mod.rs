@@ -31,7 +31,7 @@ use run::Run;
 pub use scratch::training_scratch;
 
 use crate::bin_tree::BinTree;
-use crate::feature::Constraints;
+use crate::feature::{Constraints, Feature};
 use crate::grow::{Extent, Grower, Plan, Searched, Workspace};
 use crate::loss::Derivatives;
 use crate::rows::ScoredRows;
@@ -166,7 +166,7 @@ impl<'a> Training<'a> {
             sums.iter().map(|[_, squares, _]| squares / train.data.layout.rows as f64).collect();
 
         let saves = job.ranks().any(self.checkpoint.is_some())?;
-        let identity = saves.then(|| self.identity(&params, job)).transpose()?;
+        let identity = saves.then(|| self.identity(&params, &features, job)).transpose()?;
         let checkpoint = self.checkpoint.as_ref().zip(identity);
         let mut checkpoint =
             checkpoint.map(|(options, identity)| Checkpoint::new(options, identity));
@@ -227,7 +227,7 @@ impl<'a> Training<'a> {
         settings
     }
 
-    fn identity(&self, params: &Params, job: &Job) -> Result<Identity> {
+    fn identity(&self, params: &Params, features: &[Feature], job: &Job) -> Result<Identity> {
         let mut identity: Identity = self
             .settings(params)
             .into_iter()
@@ -243,6 +243,10 @@ impl<'a> Training<'a> {
             let sum = checksums.into_iter().map(u64::from).fold(store.content_hash, hash::keyed);
             identity.insert(name.to_owned(), format!("{sum:x}"));
         }
+        // Saved trees name the cells of bundles.
+        let digits = features.iter().filter_map(|feature| Some(feature.digit.as_ref()?.hash()));
+        let bundles = digits.reduce(hash::keyed).map(|sum| format!("{sum:x}"));
+        identity.extend(bundles.map(|sum| ("the way that columns are bundled".to_owned(), sum)));
         let features = self.features.map(|features| hash::bytes(bytemuck::cast_slice(features)));
         identity
             .extend(features.map(|sum| ("the choice of features".to_owned(), format!("{sum:x}"))));

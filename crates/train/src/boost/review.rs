@@ -25,7 +25,8 @@ impl<'a> Review<'a> {
     pub fn bytes(trees: u64, leaves: usize) -> u64 {
         let finder = 64 * leaves.min(256) as u64 + 4096;
         let totals = 3 * 2 * leaves as u64 * Totals::NODE_BYTES;
-        (trees + 1) * (BinTree::bytes(1, 2 * leaves) + finder + totals)
+        // Any budget refuses this many trees, and the product of more could overflow.
+        (trees.min(1 << 32) + 1) * (BinTree::bytes(1, 2 * leaves) + finder + totals)
     }
 
     /// The `trees` are in the order of their outputs, and each has one of the `scales`.

@@ -61,7 +61,9 @@ impl<'a> Run<'a> {
         let continued = self.progress.trees.len() / self.train.outputs - self.progress.train.len();
         while self.progress.train.len() < params.trees as usize && !self.has_stalled() {
             let rounds = match params.sample < 1.0 {
-                true => self.sampled_rounds(continued + params.trees as usize, &mut drawn)?,
+                true => {
+                    self.sampled_rounds(continued..continued + params.trees as usize, &mut drawn)?
+                }
                 false => vec![self.round_on_all_rows(&mut state)?],
             };
             node_count +=

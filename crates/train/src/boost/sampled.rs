@@ -35,30 +35,30 @@ pub(super) struct Drawn {
 }
 
 impl Run<'_> {
-    /// The next rounds, up to the next draw or to `end`. `next_sample` is passed from call to call.
+    /// The next of the run's `own` rounds, up to a draw. `next_sample` is passed from call to call.
     pub(super) fn sampled_rounds(
         &mut self,
-        end: usize,
+        own: Range<usize>,
         next_sample: &mut Option<Drawn>,
     ) -> Result<Vec<Round>> {
         let Learner { params, loss, job, .. } = self.learner;
         let (outputs, length) = (self.train.outputs, params.sample_rounds as usize);
         let next = self.progress.trees.len() / outputs;
         // A resumed run draws where an unbroken one did, and from the same scores.
-        let (first, last) = (next - next % length, end.min(next - next % length + length));
+        let (first, last) = (next - next % length, own.end.min(next - next % length + length));
         let drawn = match next_sample.take() {
             Some(drawn) => drawn,
             None => self.draw_alone(first.saturating_sub(length), first)?,
         };
-        // It drafts the rounds that it has again, unless they came from other data.
-        let mut drafts = match self.draft(&drawn, first..last)? {
-            Some(drafts) => drafts,
-            None => self.draft(&drawn, next..last)?.unwrap_or_default(),
-        };
+        // It drafts the rounds that it has again, but not those that came from other data.
+        let mut starts = vec![first, own.start.max(first), next];
+        starts.dedup();
+        let attempt = |start: usize| self.draft(&drawn, start..last).transpose();
+        let mut drafts = starts.into_iter().find_map(attempt).transpose()?.unwrap_or_default();
         // Quantiles cannot be had from sums, so such leaves stay as the sample has them.
         let is_reviewed = loss.refitted_quantile().is_none();
         let reviewed = if is_reviewed { drafts.by_output() } else { Drafts::default() };
-        let draw = (last < end).then_some((last, params.sample));
+        let draw = (last < own.end).then_some((last, params.sample));
         let mut of_all = Vec::new();
         if is_reviewed || draw.is_some() {
             (of_all, *next_sample) = self.pass(first, &reviewed, draw)?;

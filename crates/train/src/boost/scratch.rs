@@ -105,7 +105,11 @@ pub(super) fn require_room(
     });
     let ranks = job.ranks().count() as f64;
     let own = |all: Bulk| Bulk { stored: all.stored / ranks, chosen: all.chosen / ranks, ..all };
-    match most_bytes(training.params, training.task.outputs(), own(train), own(valid), job) as u64 {
+    // A model that is continued may end between two draws.
+    let (mut params, outputs) = (training.params.clone(), training.task.outputs());
+    let rounds = training.start.map_or(0, |start| start.trees.len() / outputs) as u32;
+    params.trees = params.trees.saturating_add(rounds % params.sample_rounds);
+    match most_bytes(&params, outputs, own(train), own(valid), job) as u64 {
         0 => Ok(()),
         bytes => require_disk_space(job.scratch_path(), bytes, "training on this table"),
     }

@@ -2,6 +2,8 @@
 
 use std::ops::{AddAssign, Sub};
 
+use outgrow_runtime::hash;
+
 use crate::bin_tree::BinSet;
 
 #[derive(Debug, Clone)]
@@ -25,6 +27,10 @@ impl Digit {
 
     pub fn cells(&self) -> usize {
         self.bins.len()
+    }
+
+    pub fn hash(&self) -> u64 {
+        hash::keyed(hash::bytes(&self.bins), self.bundle as u64)
     }
 
     /// Sets `bins`, which are empty, from `cells`, which add up to `total`.

@@ -4,6 +4,7 @@
 use outgrow_runtime::{Job, Result};
 use outgrow_store::Store;
 
+use super::Bundles;
 use super::group::Group;
 use crate::lanes::spread_new;
 use crate::rows::Slots;
@@ -88,7 +89,7 @@ pub(super) fn merge(groups: Vec<Group>, stores: &[&Store], job: &Job) -> Result<
     let latest = Slots::<Pair>::new(chunks.len(), length, &mut job.budget().available(), job)?;
     let (mut bundles, mut numbering) = (Vec::<Bundle>::new(), Numbering::default());
     // Rows that do not exist give every bin a cell, so that a split keeps its way for each.
-    let mut made_up: [Pair; 128] = [0; 128];
+    let mut made_up: [Pair; Bundles::MOST_BINS] = [0; _];
     for group in groups {
         let new_lane = || (vec![false; PAIRS], Vec::new());
         let mut lanes = spread_new(new_lane, 0..chunks.len(), job, |(seen, buffer), slot| {

@@ -28,11 +28,16 @@ const LEAST_SAVING: usize = 12;
 pub(crate) struct Bundles(Vec<Bundle>);
 
 impl Bundles {
-    /// The most memory for each feature that [`may_take`](Self::may_take) accepts.
-    pub const FEATURE_BYTES: u64 = 1536;
+    /// A feature with more bins leaves no room for another.
+    pub const MOST_BINS: usize = 128;
 
-    pub fn may_take(bins: usize, rows: u64) -> bool {
-        bins <= 128 && rows >= LEAST_ROWS
+    /// The most memory that it takes for a dense feature with `bins` bins.
+    pub fn feature_bytes(bins: usize, rows: u64) -> u64 {
+        if Self::may_take(bins, rows) { 1280 } else { 0 }
+    }
+
+    fn may_take(bins: usize, rows: u64) -> bool {
+        bins <= Self::MOST_BINS && rows >= LEAST_ROWS
     }
 
     /// Gives a [`Digit`] to each of `features` that is worth bundling. They are the `columns` of

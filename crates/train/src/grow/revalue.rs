@@ -126,7 +126,8 @@ pub(crate) fn revalue(
     // The sample's own values would have been larger by about this much. Keeping their length
     // makes up for splits that catch less of the gradient than those of all rows would.
     let longest = LONGEST_STRETCH.min(LONGEST_RATE / params.learning_rate);
-    let stretch = (promised / gains(tree)).sqrt().min(longest).max(1.0);
+    let wanted = if promised > 0.0 { (promised / gains(tree)).sqrt() } else { 1.0 };
+    let stretch = wanted.min(longest).max(1.0);
     // The rows that had no say in a split add only their own noise to its gain.
     let by_chance =
         params.sample * params.shrinkage + (1.0 - params.sample) * params.shrinkage.min(1.0);

@@ -1,10 +1,8 @@
-use std::sync::Arc;
-
-use outgrow_runtime::{Cancel, ErrorKind, Event, Job, JobOptions, MIB};
+use outgrow_runtime::{ErrorKind, Job, MIB};
 use outgrow_store::{Store, View};
 use outgrow_train::{Checkpointing, Rows, Training};
 
-use crate::table::{HILLS, hills, job, random, store, train, train_with};
+use crate::table::{HILLS, hills, job, random, stopping_job, store, train, train_with};
 
 fn mixed(rows: usize) -> Store {
     let mut table = hills(rows);
@@ -47,18 +45,7 @@ fn budget_and_threads_do_not_change_the_member() {
 fn a_resumed_run_gives_the_same_member() {
     let (store, folder) = (mixed(40_000), tempfile::tempdir().unwrap());
     let run = |settings: &str, resume: bool, stop_after: u64| {
-        let cancel = Cancel::new();
-        let switch = cancel.clone();
-        let observer = move |event: Event<'_>| match event {
-            Event::Progress { phase: "boost", done, .. } if done == stop_after => switch.cancel(),
-            _ => {}
-        };
-        let job = Job::new(JobOptions {
-            observer: Some(Arc::new(observer)),
-            cancel,
-            ..Default::default()
-        })
-        .unwrap();
+        let job = stopping_job(stop_after);
         let checkpoint = Some(Checkpointing { path: folder.path().join("progress"), resume });
         train_with(&store, settings, &job, |training| Training { checkpoint, ..training }.run(&job))
     };

@@ -1,6 +1,6 @@
-use outgrow_train::Training;
+use outgrow_train::{Checkpointing, Training};
 
-use crate::table::{HILLS, hills, job, score, store, train, train_with, try_train};
+use crate::table::{HILLS, hills, job, score, stopping_job, store, train, train_with, try_train};
 
 #[test]
 fn leaves_have_the_values_and_the_counts_of_all_rows() {
@@ -50,4 +50,21 @@ fn a_member_that_ends_between_two_draws_can_come_from_other_settings() {
     let continued = continued.unwrap();
     assert_eq!((continued.rounds, &continued.member.trees[..3]), (8, &first.member.trees[..]));
     assert!(continued.train[0].value < 0.7 * first.train[0].value);
+}
+
+#[test]
+fn such_a_member_is_continued_alike_with_and_without_a_stop() {
+    let (store, folder) = (store(HILLS, &hills(5000)), tempfile::tempdir().unwrap());
+    let first = train(&store, "trees=3 depth=2 learning-rate=1");
+    let run = |name: &str, stop_after: u64| {
+        let (job, path) = (stopping_job(stop_after), folder.path().join(name));
+        let checkpoint = Some(Checkpointing { path, resume: true });
+        train_with(&store, "trees=9 sample=0.5", &job, |training| {
+            Training { start: Some(&first), checkpoint, ..training }.run(&job)
+        })
+    };
+    run("stopped", 2).unwrap_err();
+    let resumed = run("stopped", 99).unwrap();
+    assert_eq!(resumed.round_seconds.len(), 7);
+    assert!(resumed.member == run("unbroken", 99).unwrap().member);
 }

@@ -1,9 +1,10 @@
 use std::fmt::Write;
+use std::sync::Arc;
 
 use outgrow_input::{ReadOptions, Source, Table};
 use outgrow_model::Member;
 use outgrow_runtime::hash::{keyed, mix, unit};
-use outgrow_runtime::{Job, MIB, Result};
+use outgrow_runtime::{Cancel, Event, Job, JobOptions, MIB, Result};
 use outgrow_store::{Destination, IngestOptions, Store, View};
 use outgrow_train::{Custom, Params, Rows, Task, Trained, Training};
 
@@ -14,6 +15,18 @@ pub fn random(column: u64, row: usize) -> f64 {
 
 pub fn job() -> Job {
     Job::sized(256 * MIB, 2).unwrap()
+}
+
+/// A job that is cancelled once it has finished so many `rounds`.
+pub fn stopping_job(rounds: u64) -> Job {
+    let cancel = Cancel::new();
+    let switch = cancel.clone();
+    let observer = move |event: Event<'_>| match event {
+        Event::Progress { phase: "boost", done, .. } if done == rounds => switch.cancel(),
+        _ => {}
+    };
+    Job::new(JobOptions { observer: Some(Arc::new(observer)), cancel, ..Default::default() })
+        .unwrap()
 }
 
 pub fn params(settings: &str) -> Params {
