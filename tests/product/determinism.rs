@@ -27,6 +27,17 @@ fn budgets_threads_and_instruction_sets_give_one_model() {
 }
 
 #[test]
+fn the_stages_of_a_sampled_run_take_turns_with_the_budget() {
+    let sandbox = Sandbox::new();
+    // The sample's state fills the budget, and so do its columns.
+    sandbox.write_dense("all.arrow", 0..4_000_000);
+    let flags = "--trees 2 --depth 2 --sample 0.9 --sample-rounds 1 --memory 64MiB --threads 2";
+    let usage = &sandbox.json(&format!("train all.arrow --label y {flags} --out model"))["usage"];
+    let most = (64 + sandbox.excess_code_mebibytes()) << 20;
+    assert!(usage["peak_memory"].as_u64().is_none_or(|peak| peak <= most), "{usage}");
+}
+
+#[test]
 fn a_sampled_model_of_several_classes_is_the_same_without_vector_code() {
     let sandbox = Sandbox::new();
     let train = "train train.csv --label c --ignore id --trees 7 --sample 0.5 --sample-rounds 3";

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use outgrow_runtime::{Error, MIB, Result, hash};
+use outgrow_runtime::{Error, MIB, Result, hash, release_freed_memory};
 
 use super::review::Review;
 use super::round::Learner;
@@ -100,6 +100,8 @@ impl Run<'_> {
     /// A sample with its scores after `rounds` rounds, and with at most `mapped` bytes kept mapped.
     fn open(&self, drawn: &Drawn, rounds: usize, mapped: u64) -> Result<ScoredRows> {
         let (job, outputs) = (self.learner.job, self.train.outputs);
+        // The stages take turns with the free memory, some as heap and some as maps.
+        release_freed_memory();
         let mut rows = sample::open(drawn.layout.clone(), outputs, job)?;
         rows.data.reader.keep(job.budget().available().min(mapped))?;
         rows.apply(&self.progress.trees[drawn.trees..rounds * outputs], rows.all_chunks(), job)?;
@@ -134,6 +136,7 @@ impl Run<'_> {
         draw: Option<(usize, f64)>,
     ) -> Result<(Vec<Totals>, Option<Drawn>)> {
         let Learner { params, loss, job, .. } = self.learner;
+        release_freed_memory();
         self.train.data.reader.keep((job.budget().available() / 2).min(MAPPED_BYTES))?;
         let (rows, keys) = (&self.train, hash::stream(params.seed, "sample"));
         let review = Review::new(rows, loss, &drafts.trees, &drafts.scales);
