@@ -87,6 +87,11 @@ impl Dataset {
         self.layout.columns.chunks()
     }
 
+    /// The targets of a chunk if they have counts, which spares a view of all rows the window.
+    pub fn counted_targets(&self, chunk: usize) -> Result<Option<Targets<'_>>> {
+        self.layout.roles.counts.map(|_| self.targets(chunk)).transpose()
+    }
+
     pub fn targets(&self, chunk: usize) -> Result<Targets<'_>> {
         Ok(Targets { window: self.reader.window(chunk, &self.roles)?, layout: &self.layout })
     }

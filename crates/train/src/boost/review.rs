@@ -49,8 +49,7 @@ impl<'a> Review<'a> {
         loss: &mut LossLane,
         mut see: impl FnMut(&[f32]),
     ) -> Result<()> {
-        let data = &self.rows.data;
-        let targets = data.layout.roles.counts.map(|_| data.targets(chunk)).transpose()?;
+        let targets = self.rows.data.counted_targets(chunk)?;
         let counts = targets.as_ref().and_then(|targets| targets.counts());
         let mut walk = self.applier.walk(chunk);
         let mut trees = self.trees.iter().enumerate().peekable();

@@ -107,7 +107,7 @@ impl Counters {
     }
 
     fn make_room(&mut self, load: Sums, node: usize, overflow: &Overflow<'_>) {
-        // Rows spread over many bins, so a look mostly finds room, for a fifth of a drain's cost.
+        // Rows spread over many bins, so a look mostly finds room, and costs less than a drain.
         if !(self.load + load).fits_packed() {
             self.load = Sums::load_of(self.bins[..overflow.block.columns.len()].as_flattened());
         }

@@ -130,8 +130,7 @@ pub(crate) struct Search {
 
 impl Search {
     pub fn new(rules: Rules, total: Sums, bounds: Bounds) -> Self {
-        let [gradient, hessian, _] = rules.real(total);
-        let unsplit = rules.leaf(gradient, hessian, bounds).1;
+        let unsplit = rules.saved(total, bounds);
         Self {
             rules,
             total,
@@ -145,9 +144,8 @@ impl Search {
 
     /// Goes on to another node of the same tree.
     pub fn move_to(&mut self, total: Sums, bounds: Bounds) {
-        let [gradient, hessian, _] = self.rules.real(total);
         (self.total, self.bounds) = (total, bounds);
-        self.unsplit = self.rules.leaf(gradient, hessian, bounds).1;
+        self.unsplit = self.rules.saved(total, bounds);
     }
 
     /// The sums of the node's rows that are not `listed`, unless no split that keeps those rows

@@ -180,7 +180,8 @@ mod tests {
 
     #[test]
     fn matches_the_plain_loop() {
-        for (width, count) in [(1, 0), (1, 7), (2, 1), (3, 64), (4, 301), (5, 3), (6, 300), (7, 90)]
+        for (width, count) in
+            [(1, 0), (1, 7), (2, 1), (3, 64), (4, 301), (5, 3), (5, 300), (6, 300), (7, 90)]
         {
             let columns: Vec<Vec<u8>> =
                 (0..width).map(|key| (0..500).map(|row| keyed(key, row) as u8).collect()).collect();

@@ -88,8 +88,7 @@ impl<'a> Applier<'a> {
 
     pub fn add_to(&self, chunk: usize, lane: &mut ApplyLane, job: &Job) -> Result<()> {
         let (rows, ApplyLane { order, scores, router }) = (self.rows, lane);
-        let targets =
-            rows.data.layout.roles.counts.map(|_| rows.data.targets(chunk)).transpose()?;
+        let targets = rows.data.counted_targets(chunk)?;
         let counts = targets.as_ref().and_then(|targets| targets.counts());
         let mut walk = self.walk(chunk);
         for (index, tree) in self.trees.iter().enumerate() {

@@ -105,8 +105,7 @@ impl ScoredRows {
     /// Puts every row of the view in the root.
     pub fn start_order(&self, chunk: usize, shape: OrderShape, slot: &mut [u32]) -> Result<()> {
         let rows = self.data.chunks()[chunk].rows;
-        let targets =
-            self.data.layout.roles.counts.map(|_| self.data.targets(chunk)).transpose()?;
+        let targets = self.data.counted_targets(chunk)?;
         let counts = targets.as_ref().and_then(|targets| targets.counts());
         shape.start(slot, rows, counts.map(|counts| |row: usize| counts[row] > 0));
         Ok(())
